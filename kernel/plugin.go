@@ -1,0 +1,69 @@
+package kernel
+
+import "fmt"
+
+// Plugin is a unit of behaviour that a profile can name. Make one with [Define].
+type Plugin struct {
+	Name      string
+	needs     []Need
+	configure func(Decoder) (func(*Context) error, error)
+}
+
+// Decoder fills the config struct that target points to, and refuses unknown keys.
+type Decoder func(target any) error
+
+// NoConfig is the config of a plugin that takes none.
+type NoConfig struct{}
+
+// Define makes a plugin whose config is a C, decoded over a shallow copy of
+// defaults. If C has a method Validate() error, it must pass. apply runs each
+// time that all the needs become available.
+func Define[C any](name string, defaults C, apply func(*Context, C) error, needs ...Need) Plugin {
+	return Plugin{Name: name, needs: needs, configure: func(decode Decoder) (func(*Context) error, error) {
+		config := defaults
+		if decode != nil {
+			if err := decode(&config); err != nil {
+				return nil, err
+			}
+		}
+		if v, ok := any(config).(interface{ Validate() error }); ok {
+			if err := v.Validate(); err != nil {
+				return nil, err
+			}
+		}
+		return func(c *Context) error { return apply(c, config) }, nil
+	}}
+}
+
+// Row is a plugin with its config, ready to mount.
+type Row struct {
+	ID    string
+	needs []Need
+	apply func(*Context) error
+}
+
+// Row decodes the plugin's config. A nil decoder leaves the defaults.
+func (p Plugin) Row(id string, decode Decoder) (Row, error) {
+	apply, err := p.configure(decode)
+	return Row{ID: id, needs: p.needs, apply: apply}, err
+}
+
+// Inline makes a row from a function, for a plugin that no profile names.
+func Inline(id string, apply func(*Context) error, needs ...Need) Row {
+	return Row{ID: id, needs: needs, apply: apply}
+}
+
+// PanicError is a panic in plugin code, caught where that code was called.
+type PanicError struct{ Value string }
+
+func (e *PanicError) Error() string { return "panic: " + e.Value }
+
+// Contain calls plugin code, and returns its panic as a [PanicError].
+func Contain(run func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &PanicError{Value: fmt.Sprint(value)}
+		}
+	}()
+	return run()
+}
