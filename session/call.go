@@ -1,0 +1,164 @@
+package session
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// CallKey names a tool call by its turn, step and position, as in "1.4.2". It
+// never depends on the provider's call id.
+type CallKey string
+
+// Call gives the key of a step's nth call, counted from 1.
+func (k StepKey) Call(position int) CallKey {
+	return CallKey(fmt.Sprintf("%d.%d.%d", k.Turn, k.Step, position))
+}
+
+// Call is the state of a tool call.
+type Call struct {
+	ToolCall
+	Requests []*Asked // what it has asked of a person
+	Started  *ToolStarted
+	Attempt  int64 // the epoch of the attempt that holds it, or 0 if it has not started
+	Result   *ToolResult
+
+	message *Message
+}
+
+// Call returns the call of the open step that has this key, or nil.
+func (s *State) Call(key CallKey) *Call {
+	i := slices.IndexFunc(s.Step.Calls, func(c *Call) bool { return c.Key == key })
+	if i < 0 || !s.Step.Open {
+		return nil
+	}
+	return s.Step.Calls[i]
+}
+
+func (s *State) unfinished(key CallKey) (*Call, error) {
+	if call := s.Call(key); call != nil && call.Result == nil {
+		return call, nil
+	}
+	return nil, ErrStale
+}
+
+// ToolCall records one of a reply's calls, in order.
+type ToolCall struct {
+	Key       CallKey `json:"call"`
+	ID        string  `json:"id"` // as the model knows it
+	Name      string  `json:"name"`
+	Arguments string  `json:"arguments"`
+}
+
+func (*ToolCall) EventType() string { return "tool/call" }
+
+func (d *ToolCall) apply(s *State, _ Event) error {
+	reply, n := s.Step.Reply, len(s.Step.Calls)
+	if reply == nil || n == len(reply.Calls) || d.ID != reply.Calls[n].ID || d.Key != s.Key().Call(n+1) {
+		return ErrStale
+	}
+	s.Step.Calls = append(s.Step.Calls, &Call{ToolCall: *d})
+	return nil
+}
+
+// Intent is what a retry needs in order to find out what became of a side effect.
+type Intent struct {
+	Sandbox string `json:"sandbox,omitempty"` // the identity of the sandbox that runs a command
+	Path    string `json:"path,omitempty"`    // a file that is about to be written,
+	Before  string `json:"before,omitempty"`  // its digest now (empty if there is no such file),
+	After   string `json:"after,omitempty"`   // and its digest then
+}
+
+// ToolStarted is committed before a call's side effect, at most once. Its seq
+// is the epoch of the attempt that made it.
+type ToolStarted struct {
+	Key CallKey `json:"call"`
+	Intent
+	Grants []Grant `json:"grants,omitempty"` // what the call was given
+}
+
+// Grant is authority that one call has beyond its job's.
+type Grant string
+
+// The grants.
+const (
+	GrantNetwork Grant = "network"
+	GrantHost    Grant = "host" // to run outside any sandbox
+	GrantGit     Grant = "git"  // to write to .git, but for its hooks and config
+)
+
+func (*ToolStarted) EventType() string { return "tool/started" }
+
+func (d *ToolStarted) apply(s *State, e Event) error {
+	call, err := s.unfinished(d.Key)
+	switch {
+	case err != nil || call.Started != nil:
+		return ErrStale
+	case s.Held():
+		return ErrHeld
+	}
+	call.Started, call.Attempt = d, e.Seq
+	return nil
+}
+
+// ToolAttached hands a started call to a new attempt, whose epoch is its seq.
+type ToolAttached struct {
+	Key CallKey `json:"call"`
+}
+
+func (*ToolAttached) EventType() string { return "tool/attached" }
+
+func (d *ToolAttached) apply(s *State, e Event) error {
+	call, err := s.unfinished(d.Key)
+	if err != nil || call.Started == nil {
+		return ErrStale
+	}
+	call.Attempt = e.Seq
+	return nil
+}
+
+// Outcome is what a call came to. The model sees only Text.
+type Outcome struct {
+	Text          string            `json:"text"`
+	IsError       bool              `json:"is_error,omitempty"` // the tool could not do it; a non-zero exit is not an error
+	Unknown       bool              `json:"unknown,omitempty"`  // it started, and nobody can tell how it ended
+	ConcludesTurn bool              `json:"concludes_turn,omitempty"`
+	ExitCode      *int              `json:"exit_code,omitempty"`
+	Diff          string            `json:"diff,omitempty"`  // unified, of the file that it changed
+	Files         map[string]string `json:"files,omitempty"` // see [State.Files]
+	Todos         []Todo            `json:"todos,omitzero"`  // if not nil, the new list
+}
+
+// Todo is an item of the model's plan.
+type Todo struct {
+	Content string `json:"content"`
+	Status  string `json:"status"` // pending, in_progress or completed
+}
+
+// ToolResult is a call's one result.
+type ToolResult struct {
+	Key     CallKey `json:"call"`
+	Attempt int64   `json:"attempt,omitempty"`
+	Outcome
+}
+
+func (*ToolResult) EventType() string { return "tool/result" }
+
+func (d *ToolResult) apply(s *State, e Event) error {
+	call, err := s.unfinished(d.Key)
+	if err != nil || call.Attempt != d.Attempt {
+		return ErrStale
+	}
+	call.Result = d
+	call.message = &Message{Seq: e.Seq, Role: Tool, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text}}
+	maps.Copy(s.Files, d.Files)
+	if d.Todos != nil {
+		s.Todos = d.Todos
+	}
+	if s.Step.answered() { // the model sees results together, in the order that it asked
+		for _, c := range s.Step.Calls {
+			s.View = append(s.View, c.message)
+		}
+	}
+	return nil
+}

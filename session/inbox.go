@@ -1,0 +1,120 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Delivery says when a message enters the conversation.
+type Delivery string
+
+// The deliveries.
+const (
+	FollowUp Delivery = "follow-up" // at the next turn, which it starts
+	Steer    Delivery = "steer"     // at the next step, which it makes sure of
+	Inject   Delivery = "inject"    // at the next step, whenever that is
+)
+
+// Queued puts a message in the inbox.
+type Queued struct {
+	Origin
+	Delivery Delivery `json:"delivery"`
+	Text     string   `json:"text"`
+}
+
+func (*Queued) EventType() string { return "inbox/queued" }
+
+func (d *Queued) apply(s *State, e Event) error {
+	if !slices.Contains([]Delivery{FollowUp, Steer, Inject}, d.Delivery) {
+		return fmt.Errorf("unknown delivery %q", d.Delivery)
+	}
+	if err := s.takeInput(d.Input); err != nil {
+		return err
+	}
+	s.Inbox = append(s.Inbox, Item{Seq: e.Seq, Queued: *d})
+	if s.Title == "" {
+		line, _, _ := strings.Cut(strings.TrimSpace(d.Text), "\n")
+		s.Title = fmt.Sprintf("%.120s", strings.TrimSpace(line))
+	}
+	return nil
+}
+
+// Item is a message that waits in the inbox.
+type Item struct {
+	Seq int64
+	Queued
+}
+
+// Waking reports whether the inbox holds something that starts a turn.
+func (s *State) Waking() bool { return s.holds(FollowUp) || s.holds(Steer) }
+
+func (s *State) holds(delivery Delivery) bool {
+	return slices.ContainsFunc(s.Inbox, func(item Item) bool { return item.Delivery == delivery })
+}
+
+// Claimable lists what the next step takes from the inbox: every steer and
+// inject and, for a turn's first step, one follow-up.
+func (s *State) Claimable() []Item {
+	var items []Item
+	wantsFollowUp := s.Step.Number == 0
+	for _, item := range s.Inbox {
+		if item.Delivery != FollowUp || wantsFollowUp {
+			items = append(items, item)
+			wantsFollowUp = wantsFollowUp && item.Delivery != FollowUp
+		}
+	}
+	return items
+}
+
+// claim takes items out of the inbox: all of them, or none if one has gone.
+func (s *State) claim(seqs []int64) error {
+	rest := slices.DeleteFunc(slices.Clone(s.Inbox), func(item Item) bool { return slices.Contains(seqs, item.Seq) })
+	if len(rest)+len(seqs) != len(s.Inbox) {
+		return ErrStale
+	}
+	s.Inbox = rest
+	return nil
+}
+
+// UserMessage is shown to the model in the user's role.
+type UserMessage struct {
+	Text string `json:"text"`
+	// Sources are the events that it was made from: none, if a plugin wrote it.
+	Sources []int64 `json:"sources,omitempty"`
+	// Fact names what the text reports, if it is said again only when it changes.
+	Fact string `json:"fact,omitempty"`
+	// Replaces, if set, hides a run of messages and puts this one in their place.
+	Replaces *Span `json:"replaces,omitempty"`
+}
+
+// Span is a run of the model's view, from one message's Seq to another's, inclusive.
+type Span struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+func (*UserMessage) EventType() string { return "user/message" }
+
+func (d *UserMessage) apply(s *State, e Event) error {
+	if !s.Step.Open || s.Step.Reply != nil || s.Step.Attempt != 0 {
+		return ErrStale
+	}
+	from, to := len(s.View), len(s.View)
+	if span := d.Replaces; span != nil {
+		from, to = s.viewIndex(span.First), s.viewIndex(span.Last)+1
+		if from < 0 || to <= from || s.View[from].Role == Tool || to < len(s.View) && s.View[to].Role == Tool {
+			return fmt.Errorf("messages %d to %d are not a run of whole exchanges", span.First, span.Last)
+		}
+		s.View = slices.Clone(s.View) // a request in flight may hold the old one
+	}
+	s.View = slices.Replace(s.View, from, to, &Message{Seq: e.Seq, Role: User, Content: Content{Text: d.Text}})
+	if d.Fact != "" {
+		s.Facts[d.Fact] = d.Text
+	}
+	return nil
+}
+
+func (s *State) viewIndex(seq int64) int {
+	return slices.IndexFunc(s.View, func(m *Message) bool { return m.Seq == seq })
+}

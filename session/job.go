@@ -1,0 +1,126 @@
+package session
+
+import (
+	"fmt"
+	"time"
+)
+
+// Started opens a log.
+type Started struct {
+	Format   int      `json:"format"`
+	Job      string   `json:"job"`
+	Settings Settings `json:"settings"`
+}
+
+func (*Started) EventType() string { return "session/start" }
+
+func (d *Started) apply(s *State, e Event) error {
+	if d.Format > Format {
+		return fmt.Errorf("job %s has format %d, and this Belay reads up to %d: upgrade Belay", d.Job, d.Format, Format)
+	}
+	*s = State{
+		ID: d.Job, Settings: d.Settings, Created: e.Time,
+		Facts: map[string]string{}, Files: map[string]string{}, Settled: map[string]*Decided{},
+		inputs: map[string]bool{}, callIDs: map[string]bool{},
+	}
+	return nil
+}
+
+// CancelRequested drops the inbox, and stops anything from starting until the
+// turn has ended as cancelled.
+type CancelRequested struct {
+	Origin
+}
+
+func (*CancelRequested) EventType() string { return "job/cancel" }
+
+func (d *CancelRequested) apply(s *State, _ Event) error {
+	if !s.Open() {
+		return ErrStale
+	}
+	if err := s.takeInput(d.Input); err != nil {
+		return err
+	}
+	s.Cancelling, s.Inbox, s.Pause = true, nil, nil
+	return nil
+}
+
+// Origin says where an input came from.
+type Origin struct {
+	Input string `json:"input,omitempty"` // chosen by the sender, so that sending it again does nothing
+	By    string `json:"by,omitempty"`    // who
+	Via   string `json:"via,omitempty"`   // through what
+}
+
+// Cause is why a job paused.
+type Cause string
+
+// The causes of a pause.
+const (
+	ByPerson    Cause = "person"
+	BadKey      Cause = "key"
+	QuotaSpent  Cause = "quota"
+	RateLimited Cause = "rate-limit"
+	Outage      Cause = "outage"
+	NoSandbox   Cause = "sandbox"
+)
+
+// Paused stops anything from starting until the job is resumed. What is already
+// running finishes. It is also an error: a tool or a listener of the loop pauses
+// the job by returning it, and is called again after the pause.
+type Paused struct {
+	Origin
+	Cause  Cause     `json:"cause"`
+	Reason string    `json:"reason"`         // for a person: what happened, and what to do
+	Until  time.Time `json:"until,omitzero"` // if set, the job then resumes by itself
+}
+
+func (*Paused) EventType() string { return "job/paused" }
+
+func (d *Paused) Error() string { return d.Reason }
+
+func (d *Paused) apply(s *State, _ Event) error {
+	switch {
+	case !s.Open():
+		return ErrStale
+	case s.Cancelling, s.Pause != nil && d.Cause != ByPerson: // a timer must not undo a person's pause
+		return ErrHeld
+	}
+	if err := s.takeInput(d.Input); err != nil {
+		return err
+	}
+	s.Pause = d
+	return nil
+}
+
+// Resumed ends a pause.
+type Resumed struct {
+	Origin
+	Timer bool `json:"timer,omitempty"` // the pause ended by itself
+}
+
+func (*Resumed) EventType() string { return "job/resumed" }
+
+func (d *Resumed) apply(s *State, e Event) error {
+	if s.Pause == nil || d.Timer && (s.Pause.Until.IsZero() || s.Pause.Until.After(e.Time)) {
+		return ErrStale
+	}
+	if err := s.takeInput(d.Input); err != nil {
+		return err
+	}
+	s.Pause, s.Step.RetryAt = nil, time.Time{}
+	if !d.Timer {
+		s.Step.Failures = 0
+	}
+	return nil
+}
+
+// Notice tells whoever is watching of something that the model does not see,
+// such as the progress of an image pull.
+type Notice struct {
+	Text string `json:"text"`
+}
+
+func (*Notice) EventType() string { return "notice" }
+
+func (*Notice) apply(*State, Event) error { return nil }

@@ -1,0 +1,62 @@
+package session
+
+import (
+	"encoding/json"
+	"sync/atomic"
+)
+
+// Role says who a message is from.
+type Role string
+
+// The roles.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+	Tool      Role = "tool"
+)
+
+// Message is one item of what the model sees. It is never changed once made.
+type Message struct {
+	Seq  int64 // of the event that it came from
+	Role Role
+	Content
+	CallID  string // of the call that a tool's message answers
+	IsError bool
+
+	encoded atomic.Pointer[encoding]
+}
+
+// Content is the body of a message. Only the assistant's has more than Text.
+type Content struct {
+	Text      string      `json:"text"`
+	Reasoning string      `json:"reasoning,omitempty"`
+	Calls     []ModelCall `json:"calls,omitempty"`
+	// Opaque is what the provider must be given back, in a form of the provider's choosing.
+	Opaque json.RawMessage `json:"opaque,omitempty"`
+}
+
+// ModelCall is a tool call as the model wrote it.
+type ModelCall struct {
+	ID        string          `json:"id"` // unique in the job
+	Name      string          `json:"name"`
+	Arguments string          `json:"arguments"`        // not always valid JSON
+	Opaque    json.RawMessage `json:"opaque,omitempty"` // as in [Content]
+}
+
+type encoding struct {
+	format string
+	bytes  []byte
+}
+
+// Encoded returns the message in a provider's wire format. The result is kept,
+// so that a step encodes only the messages that are new.
+func (m *Message) Encoded(format string, encode func(*Message) ([]byte, error)) ([]byte, error) {
+	if kept := m.encoded.Load(); kept != nil && kept.format == format {
+		return kept.bytes, nil
+	}
+	bytes, err := encode(m)
+	if err == nil {
+		m.encoded.Store(&encoding{format, bytes})
+	}
+	return bytes, err
+}

@@ -1,0 +1,21 @@
+package session
+
+import "time"
+
+// Next is what a turn owes: all that the workflow learns of a job. It holds ids and no content.
+type Next struct {
+	Turn int `json:"turn,omitempty"`
+	// Calls are to be run group by group; the calls of one group may overlap.
+	Calls [][]CallKey `json:"calls,omitempty"`
+	Wait  *Wait       `json:"wait,omitempty"`
+	// Cancel means that the turn is to be cancelled.
+	Cancel bool `json:"cancel,omitempty"`
+	// Ended means that the turn is over, and More that another is due.
+	Ended bool `json:"ended,omitempty"`
+	More  bool `json:"more,omitempty"`
+}
+
+// Wait lasts until the log has news or, if it is set, until Until.
+type Wait struct {
+	Until time.Time `json:"until,omitzero"`
+}

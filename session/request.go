@@ -1,0 +1,142 @@
+package session
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Header is all of a model request but its messages. It is logged when it changes.
+type Header struct {
+	Model  string     `json:"model"`
+	System string     `json:"system"`
+	Tools  []ToolSpec `json:"tools"`
+}
+
+// ToolSpec describes a tool to the model.
+type ToolSpec struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Parameters  json.RawMessage `json:"parameters"` // a JSON Schema
+}
+
+func (*Header) EventType() string { return "request/header" }
+
+func (d *Header) apply(s *State, _ Event) error {
+	s.Header = d
+	return nil
+}
+
+// RequestStart begins an attempt at a step's model request, which is the header
+// and the view as they stand. Its seq is the attempt's epoch: from here on, the
+// log refuses whatever an earlier attempt brings.
+type RequestStart struct{ StepKey }
+
+func (*RequestStart) EventType() string { return "request/start" }
+
+func (d *RequestStart) apply(s *State, e Event) error {
+	switch {
+	case !s.Step.Open || s.Step.Reply != nil || d.StepKey != s.Key():
+		return ErrStale
+	case s.Held():
+		return ErrHeld
+	}
+	s.Step.Attempt, s.Step.RetryAt = e.Seq, time.Time{}
+	return nil
+}
+
+func (s *State) fence(attempt int64) error {
+	if attempt == 0 || attempt != s.Step.Attempt {
+		return ErrStale
+	}
+	return nil
+}
+
+// Chunk is part of a reply on its way, for viewers. An attempt's chunks are a
+// prefix of its reply, and count for nothing if it has none.
+type Chunk struct {
+	Attempt   int64  `json:"attempt"`
+	Text      string `json:"text,omitempty"`
+	Reasoning string `json:"reasoning,omitempty"`
+}
+
+func (*Chunk) EventType() string { return "assistant/chunk" }
+
+func (d *Chunk) apply(s *State, _ Event) error { return s.fence(d.Attempt) }
+
+// RequestFailed ends an attempt that brought no reply.
+type RequestFailed struct {
+	Attempt int64     `json:"attempt"`
+	Error   string    `json:"error"`
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	Model   string    `json:"model,omitempty"` // the model to use from here to the end of the turn
+}
+
+func (*RequestFailed) EventType() string { return "request/failed" }
+
+func (d *RequestFailed) apply(s *State, _ Event) error {
+	if err := s.fence(d.Attempt); err != nil {
+		return err
+	}
+	s.Step.Attempt, s.Step.RetryAt = 0, d.RetryAt
+	s.Step.Failures++
+	if d.Model != "" {
+		s.Turn.Model = d.Model
+	}
+	return nil
+}
+
+// Reply is the model's whole answer to a step's request.
+type Reply struct {
+	Attempt int64 `json:"attempt"`
+	Content
+	Cut bool `json:"cut,omitempty"` // it hit the token limit, so none of its calls may run
+}
+
+func (*Reply) EventType() string { return "assistant/message" }
+
+func (d *Reply) apply(s *State, e Event) error {
+	if err := s.fence(d.Attempt); err != nil {
+		return err
+	}
+	ids := map[string]bool{}
+	for _, call := range d.Calls {
+		if call.ID == "" || ids[call.ID] || s.callIDs[call.ID] {
+			return fmt.Errorf("call id %q is blank or already used", call.ID)
+		}
+		ids[call.ID] = true
+	}
+	for id := range ids {
+		s.callIDs[id] = true
+	}
+	s.Step.Attempt, s.Step.Reply = 0, d
+	s.Turn.Answer, s.Turn.Cut = d.Text, s.Turn.Cut || d.Cut
+	s.View = append(s.View, &Message{Seq: e.Seq, Role: Assistant, Content: d.Content})
+	s.Steps++
+	return nil
+}
+
+// Usage is what a request cost or, in a state, what all have cost.
+type Usage struct {
+	PromptTokens     int      `json:"prompt_tokens"` // cached ones included
+	CompletionTokens int      `json:"completion_tokens"`
+	CachedTokens     int      `json:"cached_tokens"`
+	CostUSD          *float64 `json:"cost_usd"` // nil unless the provider reports it
+}
+
+func (*Usage) EventType() string { return "usage" }
+
+func (d *Usage) apply(s *State, _ Event) error {
+	s.Context = d.PromptTokens + d.CompletionTokens
+	s.Usage.PromptTokens += d.PromptTokens
+	s.Usage.CompletionTokens += d.CompletionTokens
+	s.Usage.CachedTokens += d.CachedTokens
+	if d.CostUSD != nil {
+		total := *d.CostUSD
+		if s.Usage.CostUSD != nil {
+			total += *s.Usage.CostUSD
+		}
+		s.Usage.CostUSD = &total
+	}
+	return nil
+}

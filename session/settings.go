@@ -1,0 +1,54 @@
+package session
+
+// Mode says what a job may do without asking.
+type Mode string
+
+// The modes, from the least authority to the most.
+const (
+	ReadOnly       Mode = "read-only"       // reads, and commands in a read-only sandbox
+	AskFirst       Mode = "ask"             // reads
+	WorkspaceWrite Mode = "workspace-write" // anything inside the sandbox and the workspace, with no network
+	FullAccess     Mode = "full-access"     // the same with network, and most of .git writable
+)
+
+// Modes lists every mode.
+var Modes = []Mode{ReadOnly, AskFirst, WorkspaceWrite, FullAccess}
+
+// Sandboxes that mean something beyond naming a provider.
+const (
+	SandboxAuto = "auto" // replaced by a provider's name when the job is submitted
+	SandboxNone = "none" // the host
+)
+
+// Settings are fixed when a job is submitted. They hold no secret.
+type Settings struct {
+	Provider       string   `json:"provider,omitempty"`
+	Endpoint       string   `json:"endpoint,omitempty"`
+	Model          string   `json:"model,omitempty"`
+	FallbackModels []string `json:"fallback_models,omitempty"`
+	ContextWindow  int      `json:"context_window,omitempty"` // in tokens; 0 if not known
+
+	Workspace string `json:"workspace"`         // absolute, with symlinks resolved
+	HomeID    string `json:"home_id,omitempty"` // of the Belay home whose worker can reach the workspace
+
+	Sandbox    string   `json:"sandbox,omitempty"`
+	Image      string   `json:"image,omitempty"`
+	DockerHost string   `json:"docker_host,omitempty"` // the submitting shell's DOCKER_HOST
+	Path       string   `json:"path,omitempty"`        // the submitting shell's PATH
+	UserHome   string   `json:"user_home,omitempty"`   // the submitting shell's HOME
+	Network    bool     `json:"network,omitempty"`
+	Setup      string   `json:"setup,omitempty"`  // run once, with network, before the first step
+	Mounts     []string `json:"mounts,omitempty"` // read-only; absolute, with symlinks resolved
+	Env        []string `json:"env,omitempty"`    // names of the variables that commands get
+
+	Mode       Mode     `json:"mode,omitempty"`
+	Allow      []string `json:"allow,omitempty"`
+	Ask        []string `json:"ask,omitempty"`
+	Deny       []string `json:"deny,omitempty"`
+	Unattended bool     `json:"unattended,omitempty"` // deny whatever would ask
+}
+
+// HasNetwork reports whether every command of the job can reach the network.
+func (s Settings) HasNetwork() bool {
+	return s.Network || s.Mode == FullAccess || s.Sandbox == SandboxNone
+}

@@ -1,0 +1,91 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Reasons for which [State.Apply] refuses an event that was valid when it was made.
+var (
+	// ErrStale means that another attempt has taken the work over, or finished it.
+	ErrStale = errors.New("the job has moved on")
+	// ErrHeld means that nothing may start, because the job is paused or being cancelled.
+	ErrHeld = errors.New("the job is paused or being cancelled")
+	// ErrDuplicate means that an input with this id is already in the log.
+	ErrDuplicate = errors.New("the input is already recorded")
+)
+
+// State is all that follows from a log. The zero value is the state of an empty one.
+type State struct {
+	Seq              int64 // of the last event
+	ID               string
+	Settings         Settings
+	Title            string
+	Created, Updated time.Time
+
+	Inbox      []Item
+	Turn       Turn // the latest
+	Step       Step // the latest of that turn
+	Pause      *Paused
+	Cancelling bool
+
+	Header *Header
+	View   []*Message // what the model sees
+
+	Steps      int // replies, over all turns
+	Usage      Usage
+	Context    int               // tokens in the latest request and its reply
+	Facts      map[string]string // the latest text of each fact that the model was told
+	Files      map[string]string // by path, the digest of each file as the model last saw it
+	Todos      []Todo
+	Remembered []string // allow rules from approvals
+	Settled    map[string]*Decided
+
+	inputs  map[string]bool
+	callIDs map[string]bool
+}
+
+// Apply advances the state by the next event. If it returns an error, the state is unchanged.
+func (s *State) Apply(e Event) error {
+	if e.Seq != s.Seq+1 {
+		return fmt.Errorf("event %d follows event %d", e.Seq, s.Seq)
+	}
+	data, err := e.Decode()
+	if err != nil {
+		return err
+	}
+	if _, start := data.(*Started); start != (e.Seq == 1) {
+		return fmt.Errorf("event %d is %s, but a log has session/start first and only there", e.Seq, e.Type)
+	}
+	if known, ok := data.(change); ok {
+		if err := known.apply(s, e); err != nil {
+			return fmt.Errorf("%s: %w", e.Type, err)
+		}
+	}
+	s.Seq, s.Updated = e.Seq, e.Time
+	return nil
+}
+
+// Open reports whether the job has work to do, or to wait for.
+func (s *State) Open() bool { return s.Turn.Open || s.Cancelling || s.Waking() }
+
+// Held reports whether nothing new may start.
+func (s *State) Held() bool { return s.Cancelling || s.Pause != nil }
+
+// HasInput reports whether the input with this id is in the log.
+func (s *State) HasInput(id string) bool { return s.inputs[id] }
+
+// HasCallID reports whether the model has already used this call id.
+func (s *State) HasCallID(id string) bool { return s.callIDs[id] }
+
+// takeInput notes an input's id, which may be empty. It is an event's last check.
+func (s *State) takeInput(id string) error {
+	if s.inputs[id] {
+		return ErrDuplicate
+	}
+	if id != "" {
+		s.inputs[id] = true
+	}
+	return nil
+}

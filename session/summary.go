@@ -1,0 +1,73 @@
+package session
+
+import (
+	"cmp"
+	"time"
+)
+
+// Status is where a job stands.
+type Status string
+
+// The statuses.
+const (
+	StatusRunning   Status = "running"
+	StatusWaiting   Status = "waiting" // for an approval or an answer
+	StatusPaused    Status = "paused"
+	StatusCompleted Status = "completed"
+	StatusFailed    Status = "failed"
+	StatusCancelled Status = "cancelled"
+)
+
+// Unfinished lists the statuses of a job that has work to do.
+var Unfinished = []Status{StatusRunning, StatusWaiting, StatusPaused}
+
+// Finished reports whether the job is idle until someone sends it a message.
+func (s Status) Finished() bool {
+	return s == StatusCompleted || s == StatusFailed || s == StatusCancelled
+}
+
+// Summary is a job at a glance. Stores keep the latest, so that listing jobs reads no log.
+type Summary struct {
+	ID       string    `json:"id"`
+	Status   Status    `json:"status"`
+	Reason   string    `json:"reason"` // why it is not running, unless it completed
+	Answer   string    `json:"answer"`
+	Steps    int       `json:"steps"`
+	Usage    Usage     `json:"usage"`
+	Pending  []Asked   `json:"pending"`
+	ResumeAt time.Time `json:"resume_at,omitzero"` // when a pause ends by itself
+	Title    string    `json:"title"`
+	Turns    int       `json:"turns"`
+	Context  int       `json:"context_tokens"`
+	Todos    []Todo    `json:"todos,omitempty"`
+	Settings Settings  `json:"settings"`
+	Created  time.Time `json:"created"`
+	Updated  time.Time `json:"updated"`
+	Seq      int64     `json:"seq"` // of the last event that it reflects
+}
+
+// Summary sums the state up.
+func (s *State) Summary() Summary {
+	sum := Summary{
+		ID: s.ID, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
+		Context: s.Context, Todos: s.Todos, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
+	}
+	switch end := s.Turn.End; {
+	case s.Pause != nil:
+		sum.Status, sum.Reason, sum.ResumeAt = StatusPaused, s.Pause.Reason, s.Pause.Until
+	case len(sum.Pending) > 0 && sum.Pending[0].Kind == Question:
+		sum.Status, sum.Reason = StatusWaiting, "needs an answer"
+	case len(sum.Pending) > 0:
+		sum.Status, sum.Reason = StatusWaiting, "needs approval for "+sum.Pending[0].Tool
+	case s.Open():
+		sum.Status = StatusRunning
+	case end.Reason == EndCompleted:
+		sum.Status, sum.Answer = StatusCompleted, s.Turn.Answer
+	case end.Reason == EndCancelled:
+		sum.Status, sum.Reason = StatusCancelled, string(EndCancelled)
+	default:
+		sum.Status, sum.Answer = StatusFailed, s.Turn.Answer
+		sum.Reason = string(end.Reason) + ": " + cmp.Or(end.Detail, "no detail")
+	}
+	return sum
+}

@@ -1,0 +1,145 @@
+package session
+
+import (
+	"slices"
+	"time"
+)
+
+// Turn is the state of a turn.
+type Turn struct {
+	Number int
+	Open   bool
+	Cut    bool   // a reply hit the token limit; later steps do not clear it
+	Model  string // a fallback that stands in for the job's model
+	Answer string // the text of its latest reply
+	End    TurnEnd
+}
+
+// Step is the state of a step.
+type Step struct {
+	Number   int
+	Open     bool
+	Attempt  int64 // the epoch of the request in flight, or 0
+	Failures int   // failed requests since the step began, or a person resumed it
+	RetryAt  time.Time
+	Reply    *Reply
+	Calls    []*Call
+}
+
+// Unfinished lists the step's calls that have no result.
+func (s *Step) Unfinished() []*Call {
+	return slices.DeleteFunc(slices.Clone(s.Calls), func(c *Call) bool { return c.Result != nil })
+}
+
+// answered reports whether every call of the reply has its result.
+func (s *Step) answered() bool {
+	return s.Reply == nil || len(s.Calls) == len(s.Reply.Calls) && len(s.Unfinished()) == 0
+}
+
+// Owed reports whether the turn needs another step once the current one is done.
+func (s *State) Owed() bool {
+	if s.Step.Number == 0 || s.holds(Steer) {
+		return true
+	}
+	concludes := func(c *Call) bool { return c.Result != nil && c.Result.ConcludesTurn }
+	return len(s.Step.Calls) > 0 && !s.Step.Reply.Cut && !slices.ContainsFunc(s.Step.Calls, concludes)
+}
+
+// StepKey names a step of a job.
+type StepKey struct {
+	Turn int `json:"turn"`
+	Step int `json:"step"`
+}
+
+// Key names the latest step.
+func (s *State) Key() StepKey { return StepKey{s.Turn.Number, s.Step.Number} }
+
+// TurnStart opens a turn.
+type TurnStart struct {
+	Turn int `json:"turn"`
+}
+
+func (*TurnStart) EventType() string { return "turn/start" }
+
+func (d *TurnStart) apply(s *State, _ Event) error {
+	if s.Turn.Open || !s.Open() || d.Turn != s.Turn.Number+1 {
+		return ErrStale
+	}
+	s.Turn, s.Step = Turn{Number: d.Turn, Open: true}, Step{}
+	return nil
+}
+
+// Ending is why a turn ended.
+type Ending string
+
+// The endings.
+const (
+	EndCompleted Ending = "completed"
+	EndMaxTokens Ending = "max-tokens"
+	EndBlocked   Ending = "blocked"
+	EndError     Ending = "error"
+	EndCancelled Ending = "cancelled"
+)
+
+// TurnEnd closes a turn.
+type TurnEnd struct {
+	Turn   int    `json:"turn"`
+	Reason Ending `json:"reason"`
+	Detail string `json:"detail,omitempty"`
+	// Drops are inbox items that the turn took and did not show to the model.
+	Drops []int64 `json:"drops,omitempty"`
+}
+
+func (*TurnEnd) EventType() string { return "turn/end" }
+
+func (d *TurnEnd) apply(s *State, _ Event) error {
+	switch {
+	case !s.Turn.Open || s.Step.Open || d.Turn != s.Turn.Number:
+		return ErrStale
+	case s.Cancelling != (d.Reason == EndCancelled):
+		return ErrHeld
+	}
+	if err := s.claim(d.Drops); err != nil {
+		return err
+	}
+	s.Turn.Open, s.Turn.End, s.Cancelling = false, *d, false
+	if !s.Open() {
+		s.Pause = nil
+	}
+	return nil
+}
+
+// StepStart opens a step, and takes its input from the inbox.
+type StepStart struct {
+	StepKey
+	Claims []int64 `json:"claims,omitempty"`
+}
+
+func (*StepStart) EventType() string { return "step/start" }
+
+func (d *StepStart) apply(s *State, _ Event) error {
+	switch {
+	case !s.Turn.Open || s.Step.Open || d.StepKey != StepKey{s.Turn.Number, s.Step.Number + 1}:
+		return ErrStale
+	case s.Held():
+		return ErrHeld
+	}
+	if err := s.claim(d.Claims); err != nil {
+		return err
+	}
+	s.Step = Step{Number: d.Step, Open: true}
+	return nil
+}
+
+// StepEnd closes a step, all of whose calls have results.
+type StepEnd struct{ StepKey }
+
+func (*StepEnd) EventType() string { return "step/end" }
+
+func (d *StepEnd) apply(s *State, _ Event) error {
+	if !s.Step.Open || d.StepKey != s.Key() || !s.Step.answered() {
+		return ErrStale
+	}
+	s.Step.Open, s.Step.Attempt = false, 0
+	return nil
+}
