@@ -1,0 +1,50 @@
+// Package bounds says which paths a job may not see or change. Sandboxes enforce
+// it for commands, and the policy for the file tools, so the two always agree.
+package bounds
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/session"
+)
+
+// Protected names the entries of a workspace that would run later outside the
+// sandbox, change the job's rules, or destroy history.
+var Protected = []string{".git", ".belay", ".mcp.json"}
+
+// GitProtected names the entries of .git that stay protected when the rest is writable.
+var GitProtected = []string{"hooks", "config"}
+
+// credentials are the places under a user's home where tools keep secrets.
+var credentials = []string{
+	".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".npmrc", ".pypirc",
+	".pgpass", ".password-store", ".vault-token", ".terraform.d", ".cargo/credentials.toml", ".gem/credentials",
+	".config/gcloud", ".config/gh", ".config/git/credentials", ".local/share/keyrings", ".local/state/belay",
+	".claude/.credentials.json", ".codex/auth.json", "Library/Keychains",
+}
+
+// Hidden lists the paths that a job must not read, even inside its workspace
+// or a mount. Symlinks are resolved, and a path need not exist.
+func Hidden(h home.Home, s session.Settings) []string {
+	hidden := []string{string(h), filepath.Dir(h.Socket())}
+	if s.UserHome != "" {
+		for _, name := range credentials {
+			hidden = append(hidden, filepath.Join(s.UserHome, name))
+		}
+	}
+	for i, path := range hidden {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			hidden[i] = resolved
+		}
+	}
+	slices.Sort(hidden)
+	return slices.Compact(hidden)
+}
+
+// Within reports whether a clean, absolute path is dir or lies under it.
+func Within(dir, path string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}

@@ -1,0 +1,28 @@
+// Package credentials is the seam at which secrets are kept, apart from the log.
+package credentials
+
+import "github.com/belay-harness/belay/kernel"
+
+// Key finds the credentials.
+var Key = kernel.NewKey[Credentials]("credentials")
+
+// Credentials keeps what unfinished jobs need in order to resume with nobody there.
+type Credentials interface {
+	// Keep stores a job's secrets over those that it has, durably, and then calls
+	// commit, which makes the job unfinished. They are forgotten once it finishes.
+	Keep(job string, secrets Secrets, commit func() error) error
+	// Secrets returns what is kept for a job.
+	Secrets(job string) Secrets
+	// Login stores the key for an endpoint until it is replaced. An empty key removes it.
+	Login(endpoint, key string) error
+	// LoginKey returns the key that Login stored for an endpoint, or "".
+	LoginKey(endpoint string) string
+	// Keys lists every provider key that is held, so that they can be redacted.
+	Keys() []string
+}
+
+// Secrets are one job's.
+type Secrets struct {
+	Key string            `json:"key,omitempty"` // for the job's endpoint
+	Env map[string]string `json:"env,omitempty"` // the variables that its settings name
+}

@@ -1,0 +1,196 @@
+// Package file keeps credentials in one private file in the home.
+package file
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/internal/migrate"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// Plugin provides the credentials.
+var Plugin = kernel.Define("credentials-file", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	v := &vault{path: host.Key.Use(c).Home.Path("credentials"), store: store.Key.Use(c)}
+	if err := v.load(); err != nil {
+		return err
+	}
+	// A crash between Keep's two halves leaves secrets for a job that is not unfinished.
+	if err := v.forget(context.Background(), slices.Collect(maps.Keys(v.jobs))...); err != nil {
+		return err
+	}
+	return errors.Join(credentials.Key.Provide(c, v), journal.Key.Use(c).Subscribe(c, journal.Subscription{
+		Topic:   "credentials",
+		Wants:   journal.Finishes,
+		Deliver: func(ctx context.Context, job string, _ session.Event) error { return v.forget(ctx, job) },
+	}))
+}, host.Key, store.Key, journal.Key)
+
+const format = 1
+
+// contents is the file. Jobs with the same secrets share an entry.
+type contents struct {
+	Format int               `json:"format"`
+	Logins map[string]string `json:"logins"` // keys by endpoint
+	Shares []share           `json:"jobs"`
+}
+
+type share struct {
+	credentials.Secrets
+	Jobs []string `json:"ids"`
+}
+
+type vault struct {
+	path  string
+	store store.Store
+
+	// keeping is shared from a Keep to its commit, when a job may hold secrets and look finished.
+	keeping sync.RWMutex
+	mu      sync.Mutex
+	logins  map[string]string
+	jobs    map[string]credentials.Secrets
+}
+
+func (v *vault) load() error {
+	saved := contents{Logins: map[string]string{}}
+	data, err := os.ReadFile(v.path)
+	if err == nil {
+		err = json.Unmarshal(data, &saved)
+	}
+	if saved.Format > format {
+		return &migrate.TooNewError{Path: v.path, Format: saved.Format, Most: format}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("read %s (remove it, and give the keys again): %w", v.path, err)
+	}
+	v.logins, v.jobs = map[string]string{}, map[string]credentials.Secrets{}
+	maps.Copy(v.logins, saved.Logins)
+	for _, s := range saved.Shares {
+		for _, job := range s.Jobs {
+			v.jobs[job] = s.Secrets
+		}
+	}
+	return nil
+}
+
+// save writes the file and, if that succeeds, adopts what it wrote. The caller holds v.mu.
+func (v *vault) save(logins map[string]string, jobs map[string]credentials.Secrets) error {
+	saved := contents{Format: format, Logins: logins}
+	for job, secrets := range jobs {
+		i := slices.IndexFunc(saved.Shares, func(s share) bool { return same(s.Secrets, secrets) })
+		if i < 0 {
+			i, saved.Shares = len(saved.Shares), append(saved.Shares, share{Secrets: secrets})
+		}
+		saved.Shares[i].Jobs = append(saved.Shares[i].Jobs, job)
+	}
+	data, err := json.Marshal(saved)
+	if err == nil {
+		err = home.WriteFile(v.path, data)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", v.path, err)
+	}
+	v.logins, v.jobs = logins, jobs
+	return nil
+}
+
+func same(a, b credentials.Secrets) bool { return a.Key == b.Key && maps.Equal(a.Env, b.Env) }
+
+func (v *vault) Keep(job string, secrets credentials.Secrets, commit func() error) error {
+	v.keeping.RLock()
+	err := v.put(job, secrets)
+	if err == nil {
+		err = commit()
+	}
+	v.keeping.RUnlock()
+	if err != nil {
+		_ = v.forget(context.Background(), job) // what this leaves behind goes at the next start
+	}
+	return err
+}
+
+func (v *vault) put(job string, secrets credentials.Secrets) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	old := v.jobs[job]
+	merged := credentials.Secrets{Key: cmp.Or(secrets.Key, old.Key), Env: map[string]string{}}
+	maps.Copy(merged.Env, old.Env)
+	maps.Copy(merged.Env, secrets.Env)
+	if same(merged, old) {
+		return nil
+	}
+	jobs := maps.Clone(v.jobs)
+	jobs[job] = merged
+	return v.save(v.logins, jobs)
+}
+
+// forget drops the secrets of those jobs that do not need them.
+func (v *vault) forget(ctx context.Context, ids ...string) error {
+	v.keeping.Lock()
+	defer v.keeping.Unlock()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	jobs := maps.Clone(v.jobs)
+	for _, id := range ids {
+		job, err := v.store.Job(ctx, id)
+		if errors.Is(err, store.ErrNotFound) || job.Status.Finished() {
+			delete(jobs, id)
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(jobs) == len(v.jobs) {
+		return nil
+	}
+	return v.save(v.logins, jobs)
+}
+
+func (v *vault) Secrets(job string) credentials.Secrets {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.jobs[job]
+}
+
+func (v *vault) Login(endpoint, key string) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	logins := maps.Clone(v.logins)
+	if logins[endpoint] = key; key == "" {
+		delete(logins, endpoint)
+	}
+	return v.save(logins, v.jobs)
+}
+
+func (v *vault) LoginKey(endpoint string) string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.logins[endpoint]
+}
+
+func (v *vault) Keys() []string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	keys := map[string]bool{}
+	for _, key := range v.logins {
+		keys[key] = true
+	}
+	for _, secrets := range v.jobs {
+		keys[secrets.Key] = true
+	}
+	delete(keys, "")
+	return slices.Sorted(maps.Keys(keys))
+}

@@ -1,0 +1,97 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/session"
+)
+
+// ErrCancelled is the cause of a context that ended because its job was
+// cancelled. Any other cause means that the worker is stopping: work that can
+// outlive the worker is then left to run.
+var ErrCancelled = errors.New("the job was cancelled")
+
+// Job is a handle on one job, and what plugins are given to work on it.
+type Job struct {
+	ID       string
+	Settings session.Settings
+	Scope    *kernel.Scope // where its tools, services and listeners are found
+
+	journal *Journal
+}
+
+// Read shows the job's state to look, which must not block, change it, or keep
+// any part of it that later events change.
+func (j *Job) Read(ctx context.Context, look func(*session.State)) error {
+	return j.Update(ctx, func(s *session.State) ([]session.Data, error) { look(s); return nil, nil })
+}
+
+// Update commits, as one transaction, the events that decide chooses for the
+// job's state. decide is bound as look is in [Job.Read], and may run more than once.
+func (j *Job) Update(ctx context.Context, decide func(*session.State) ([]session.Data, error)) error {
+	return j.journal.update(ctx, j.ID, decide)
+}
+
+// Append commits events as one transaction.
+func (j *Job) Append(ctx context.Context, data ...session.Data) error {
+	_, err := j.Begin(ctx, data...)
+	return err
+}
+
+// Begin is Append for events that end by starting an attempt. It returns the attempt's epoch.
+func (j *Job) Begin(ctx context.Context, data ...session.Data) (epoch int64, err error) {
+	err = j.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		epoch = s.Seq + int64(len(data))
+		return data, nil
+	})
+	return epoch, err
+}
+
+// Held says what the job must wait for before anything starts, or returns nil.
+// It ends a pause whose time is up.
+func (j *Job) Held(ctx context.Context) (wait *session.Wait, err error) {
+	err = j.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		wait = nil
+		switch {
+		case s.Cancelling:
+			wait = &session.Wait{}
+		case s.Pause == nil:
+		case s.Pause.Until.IsZero() || time.Now().Before(s.Pause.Until):
+			wait = &session.Wait{Until: s.Pause.Until}
+		default:
+			return []session.Data{&session.Resumed{Timer: true}}, nil
+		}
+		return nil, nil
+	})
+	return wait, err
+}
+
+// Submission is a job that is about to be created.
+type Submission struct {
+	Settings session.Settings
+	Env      map[string]string // the submitter's provider variables, and those that Settings.Env names
+}
+
+// Admit lets plugins complete a new job's settings, or refuse the job.
+var Admit = kernel.NewWaterfall[Submission, session.Settings]("job/admit")
+
+// Complete returns a submission's settings as [Admit] leaves them.
+func Complete(ctx context.Context, scope *kernel.Scope, sub Submission) (session.Settings, error) {
+	return Admit.Run(ctx, scope, sub, func(_ context.Context, sub Submission) (session.Settings, error) {
+		return sub.Settings, nil
+	})
+}
+
+// InputError is a refusal of something that the user gave, as opposed to a failure to act on it.
+type InputError struct{ Reason string }
+
+func (e *InputError) Error() string { return e.Reason }
+
+// Invalidf makes an [InputError].
+func Invalidf(format string, args ...any) error {
+	return &InputError{Reason: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,222 @@
+// Package journal is how everything reads and writes session logs.
+//
+// It keeps the state of the jobs in use, so that a step does not reread its log,
+// and commits an event only if [session.State.Apply] takes it after all that has
+// been stored. An attempt that has been overtaken is thus refused, whichever
+// process it is in.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// Key finds the journal.
+var Key = kernel.NewKey[*Journal]("journal")
+
+// Plugin provides the journal.
+var Plugin = kernel.Define("journal", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	j := &Journal{
+		store: store.Key.Use(c), scope: c.Scope(), log: host.Key.Use(c).Log,
+		cache: map[string]*cached{}, watchers: map[string]map[chan struct{}]bool{},
+	}
+	return errors.Join(c.Go(j.evict), Key.Provide(c, j))
+}, store.Key, host.Key)
+
+// keepFor is how long an unused job's state stays in memory, at least.
+const keepFor = time.Minute
+
+// Journal gives access to every job's log.
+type Journal struct {
+	store store.Store
+	scope *kernel.Scope
+	log   zerolog.Logger
+
+	mu       sync.Mutex
+	cache    map[string]*cached
+	watchers map[string]map[chan struct{}]bool
+}
+
+type cached struct {
+	users int // guarded, like used, by the journal's lock
+	used  time.Time
+
+	mu    sync.Mutex
+	state *session.State // nil until loaded
+}
+
+// Job returns a handle on a job, or an error that is [store.ErrNotFound].
+func (j *Journal) Job(ctx context.Context, id string) (*Job, error) {
+	job := &Job{ID: id, Scope: j.scope, journal: j}
+	found := false
+	err := j.with(ctx, id, func(c *cached) error {
+		job.Settings, found = c.state.Settings, c.state.Seq > 0
+		return nil
+	})
+	if err == nil && !found {
+		err = fmt.Errorf("%w: %s", store.ErrNotFound, id)
+	}
+	return job, err
+}
+
+// Create starts a job's log with its first message. If the id is taken, it does nothing.
+func (j *Journal) Create(ctx context.Context, id string, settings session.Settings, first *session.Queued) error {
+	return j.update(ctx, id, func(s *session.State) ([]session.Data, error) {
+		if s.Seq > 0 {
+			return nil, nil
+		}
+		return []session.Data{&session.Started{Format: session.Format, Job: id, Settings: settings}, first}, nil
+	})
+}
+
+// with runs use on a job's state, alone.
+func (j *Journal) with(ctx context.Context, id string, use func(*cached) error) error {
+	j.mu.Lock()
+	c := j.cache[id]
+	if c == nil {
+		c = &cached{}
+		j.cache[id] = c
+	}
+	c.users++
+	j.mu.Unlock()
+	defer func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		c.users, c.used = c.users-1, time.Now()
+	}()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.state == nil {
+		state, err := Replay(ctx, j.store, id)
+		if err != nil {
+			return err
+		}
+		c.state = state
+	}
+	return use(c)
+}
+
+// Replay derives a job's state from its stored log.
+func Replay(ctx context.Context, from store.Store, id string) (*session.State, error) {
+	state := &session.State{}
+	for {
+		events, err := from.Events(ctx, id, state.Seq)
+		if err != nil || len(events) == 0 {
+			return state, err
+		}
+		for _, e := range events {
+			if err := state.Apply(e); err != nil {
+				// Not wrapped: a refusal here is damage, not a lost race.
+				return nil, fmt.Errorf("the log of job %s cannot be read at event %d: %s", id, e.Seq, err.Error())
+			}
+		}
+	}
+}
+
+func (j *Journal) update(ctx context.Context, id string, decide func(*session.State) ([]session.Data, error)) error {
+	for {
+		err := j.with(ctx, id, func(c *cached) error {
+			data, err := decide(c.state)
+			if err != nil || len(data) == 0 {
+				return err
+			}
+			return j.commit(ctx, c, data)
+		})
+		if !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// commit applies the events to the state and stores them. If the state gets
+// ahead of the store, it is dropped.
+func (j *Journal) commit(ctx context.Context, c *cached, data []session.Data) (err error) {
+	state, before := c.state, c.state.Seq
+	defer func() {
+		if err != nil && state.Seq != before {
+			c.state = nil
+		}
+	}()
+	var batch store.Batch
+	now := time.Now()
+	for _, d := range data {
+		e, err := session.NewEvent(state.Seq+1, now, d)
+		if err != nil {
+			return err
+		}
+		if err := state.Apply(e); err != nil {
+			return err
+		}
+		batch.Events = append(batch.Events, e)
+	}
+	batch.Summary = state.Summary()
+	couriers := address(j.scope, &batch, data)
+	if err := j.store.Append(ctx, batch); err != nil {
+		return err
+	}
+	for _, courier := range couriers {
+		signal(courier.kick)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for watcher := range j.watchers[state.ID] {
+		signal(watcher)
+	}
+	return nil
+}
+
+// Watch returns a channel that is ready whenever the job's log has grown since
+// it was last received from. A slow watcher delays nothing.
+func (j *Journal) Watch(id string) (grown <-chan struct{}, stop func()) {
+	watcher := make(chan struct{}, 1)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.watchers[id] == nil {
+		j.watchers[id] = map[chan struct{}]bool{}
+	}
+	j.watchers[id][watcher] = true
+	return watcher, func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if delete(j.watchers[id], watcher); len(j.watchers[id]) == 0 {
+			delete(j.watchers, id)
+		}
+	}
+}
+
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+func (j *Journal) evict(ctx context.Context) {
+	tick := time.NewTicker(keepFor / 2)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		j.mu.Lock()
+		for id, c := range j.cache {
+			if c.users == 0 && time.Since(c.used) > keepFor {
+				delete(j.cache, id)
+			}
+		}
+		j.mu.Unlock()
+	}
+}

@@ -1,0 +1,171 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// Subscription asks to be told of some events, at least once each, whatever crashes.
+type Subscription struct {
+	// Topic is stored with each undelivered event, so it must be the same after a restart.
+	Topic string
+	// Wants picks events as they are committed. It must be quick.
+	Wants func(data session.Data, after session.Summary) bool
+	// Deliver acts on an event, and is retried with a growing delay until it returns nil.
+	// Different jobs' events are delivered at once, and each job's in order.
+	Deliver func(ctx context.Context, job string, e session.Event) error
+	// MaxDelay caps the delay between tries. The default is five seconds.
+	MaxDelay time.Duration
+}
+
+// Finishes is a [Subscription.Wants] for the event that leaves a job with nothing to do.
+func Finishes(data session.Data, after session.Summary) bool {
+	_, ends := data.(*session.TurnEnd)
+	return ends && after.Status.Finished()
+}
+
+const (
+	deliveriesAtOnce = 16
+	firstDelay       = 100 * time.Millisecond
+)
+
+var couriers = kernel.NewRegistry[*courier]("subscription")
+
+// Subscribe delivers events for as long as the plugin runs. No delivery holds up a job.
+func (j *Journal) Subscribe(c *kernel.Context, sub Subscription) error {
+	if sub.MaxDelay == 0 {
+		sub.MaxDelay = 5 * time.Second
+	}
+	co := &courier{Subscription: sub, journal: j, kick: make(chan struct{}, 1), rounds: map[string]*round{}}
+	return errors.Join(couriers.Add(c, sub.Topic, co), c.Go(co.run))
+}
+
+// Undelivered reports whether any subscriber has events yet to act on.
+func (j *Journal) Undelivered(ctx context.Context) (bool, error) {
+	for _, co := range couriers.All(j.scope) {
+		if letters, err := j.store.Outbox(ctx, co.Topic); err != nil || len(letters) > 0 {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// address adds a letter to the batch for each event that is wanted, and returns who wants any.
+func address(scope *kernel.Scope, batch *store.Batch, data []session.Data) (wanting []*courier) {
+	for _, co := range couriers.All(scope) {
+		for i, d := range data {
+			if co.Wants(d, batch.Summary) {
+				batch.Letters = append(batch.Letters, store.Letter{Topic: co.Topic, Job: batch.Summary.ID, Seq: batch.Events[i].Seq})
+				wanting = append(wanting, co)
+			}
+		}
+	}
+	return wanting
+}
+
+// courier sweeps one topic of the outbox.
+type courier struct {
+	Subscription
+	journal *Journal
+	kick    chan struct{}
+
+	mu     sync.Mutex
+	rounds map[string]*round // by job: those under way, and those that failed
+	busy   int
+}
+
+// round is the delivery of one job's letters.
+type round struct {
+	busy    bool
+	delay   time.Duration
+	retryAt time.Time
+}
+
+func (co *courier) run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for {
+		var retry <-chan time.Time
+		if wait, again := co.sweep(ctx, &wg); again {
+			retry = time.After(wait)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-co.kick:
+		case <-retry:
+		}
+	}
+}
+
+// sweep starts a round for each job that is due one, and says when a failed one is next due.
+func (co *courier) sweep(ctx context.Context, wg *sync.WaitGroup) (wait time.Duration, again bool) {
+	co.mu.Lock() // held over the read, so that no round ends between the read and the check
+	defer co.mu.Unlock()
+	if co.busy == deliveriesAtOnce {
+		return 0, false
+	}
+	letters, err := co.journal.store.Outbox(ctx, co.Topic)
+	if err != nil {
+		return co.MaxDelay, true
+	}
+	byJob := map[string][]store.Letter{}
+	for _, letter := range letters {
+		byJob[letter.Job] = append(byJob[letter.Job], letter)
+	}
+	wait = co.MaxDelay
+	for _, letter := range letters {
+		r := co.rounds[letter.Job]
+		if r == nil {
+			r = &round{}
+		}
+		if due := time.Until(r.retryAt); due > 0 {
+			wait, again = min(wait, due), true
+		} else if !r.busy && co.busy < deliveriesAtOnce {
+			r.busy, co.rounds[letter.Job] = true, r
+			co.busy++
+			wg.Go(func() { co.finish(letter.Job, co.deliver(ctx, byJob[letter.Job])) })
+		}
+	}
+	return wait, again
+}
+
+func (co *courier) deliver(ctx context.Context, letters []store.Letter) error {
+	for _, letter := range letters {
+		e, err := co.journal.store.Event(ctx, letter.Job, letter.Seq)
+		if err == nil {
+			err = kernel.Contain(func() error { return co.Deliver(ctx, letter.Job, e) })
+		}
+		if err == nil {
+			err = co.journal.store.Delivered(ctx, letter)
+		}
+		if err != nil {
+			return fmt.Errorf("deliver event %d to %s: %w", letter.Seq, co.Topic, err)
+		}
+	}
+	return nil
+}
+
+func (co *courier) finish(job string, err error) {
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	defer signal(co.kick)
+	co.busy--
+	if err == nil {
+		delete(co.rounds, job)
+		return
+	}
+	r := co.rounds[job]
+	r.delay = min(max(2*r.delay, firstDelay), co.MaxDelay)
+	r.busy, r.retryAt = false, time.Now().Add(r.delay)
+	if !errors.Is(err, context.Canceled) {
+		co.journal.log.Warn().Err(err).Str("job", job).Stringer("retry_in", r.delay).Msg("delivery failed")
+	}
+}

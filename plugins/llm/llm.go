@@ -1,0 +1,77 @@
+// Package llm is the seam at which models are called.
+package llm
+
+import (
+	"context"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/session"
+)
+
+// Providers holds the providers, by the name that --provider takes.
+var Providers = kernel.NewRegistry[Provider]("model provider")
+
+// Provider speaks one service's protocol. It never retries, and reads no
+// environment: a request carries all that it may use.
+type Provider interface {
+	Info() Info
+	// Stream makes one request, and calls delta as text arrives. The same request
+	// gives the same bytes on the wire. Unless ctx has ended, an error is a [*Failure].
+	Stream(ctx context.Context, req Request, delta func(Delta)) (Reply, error)
+	// Check finds out, at no cost, whether the endpoint answers and takes the key.
+	Check(ctx context.Context, access Access) error
+}
+
+// Info is what a provider uses when the user names nothing.
+type Info struct {
+	Name             string
+	Endpoint         string
+	Model            string
+	KeyVariable      string // the environment variable that holds its key
+	EndpointVariable string // the one that names another endpoint, if there is such a variable
+}
+
+// Access is an endpoint and the key for it, which is empty if it needs none.
+type Access struct{ Endpoint, Key string }
+
+// Request is one model request.
+type Request struct {
+	Access
+	session.Header
+	Messages []*session.Message
+}
+
+// Delta is a piece of a reply. A reply's deltas add up to its text and reasoning.
+type Delta struct{ Text, Reasoning string }
+
+// Reply is a complete reply. Its calls' ids are as the service gave them, even
+// if blank or repeated, and empty arguments are "{}".
+type Reply struct {
+	session.Content
+	Cut   bool // it hit the token limit
+	Usage session.Usage
+}
+
+// FailureKind says what can be done about a failed request.
+type FailureKind string
+
+// The kinds of failure.
+const (
+	Transient FailureKind = "transient"  // no connection, a broken or silent stream, a server's error
+	RateLimit FailureKind = "rate-limit" // too many requests for now
+	Quota     FailureKind = "quota"      // no credit left
+	Auth      FailureKind = "auth"       // a bad or missing key
+	Overflow  FailureKind = "overflow"   // the request does not fit the context window
+	NoModel   FailureKind = "no-model"   // the endpoint does not serve this model
+	Rejected  FailureKind = "rejected"   // anything else that the same request would meet again
+)
+
+// Failure is a request that brought no usable reply.
+type Failure struct {
+	Kind       FailureKind
+	Message    string        // one line for a person, which never holds the key
+	RetryAfter time.Duration // how long the service asked us to wait, if it did
+}
+
+func (f *Failure) Error() string { return f.Message }

@@ -1,0 +1,70 @@
+// Package store is the seam at which session logs are kept.
+//
+// A store knows nothing of what events mean. Its one guarantee of order, that a
+// batch lands only directly after the event that its writer last saw, is what
+// the journal builds idempotence and fencing on.
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/session"
+)
+
+// Key finds the store.
+var Key = kernel.NewKey[Store]("store")
+
+var (
+	// ErrConflict means that the log does not end where a batch begins.
+	ErrConflict = errors.New("the log has grown since it was read")
+	// ErrNotFound means that there is no such job.
+	ErrNotFound = errors.New("no such job")
+)
+
+// Store keeps logs, the latest summary of each, and an outbox.
+type Store interface {
+	// ID is the same for as long as the stored data lasts.
+	ID() string
+	// Append commits the whole batch or none of it, and survives power loss once
+	// it returns. A batch that begins at 1 creates the job. Repeating a batch that
+	// has been committed succeeds, and changes nothing.
+	Append(context.Context, Batch) error
+	// Events returns the events that follow after, in order. It returns at least
+	// one if there is any, and stops early to keep the result small.
+	Events(ctx context.Context, job string, after int64) ([]session.Event, error)
+	// Event returns one event.
+	Event(ctx context.Context, job string, seq int64) (session.Event, error)
+	// Job returns a job's latest summary.
+	Job(ctx context.Context, id string) (session.Summary, error)
+	// Jobs returns summaries, the newest job first.
+	Jobs(context.Context, Query) ([]session.Summary, error)
+	// Outbox returns a topic's letters, the oldest first.
+	Outbox(ctx context.Context, topic string) ([]Letter, error)
+	// Delivered takes a letter out of the outbox, if it is still there.
+	Delivered(context.Context, Letter) error
+	// Verify checks the store's own structures.
+	Verify(context.Context) error
+}
+
+// Batch is one transaction on one log.
+type Batch struct {
+	Events  []session.Event // one or more, with consecutive seqs
+	Summary session.Summary // of the job, after the events
+	Letters []Letter
+}
+
+// Letter says that the subscriber to a topic has yet to act on an event.
+type Letter struct {
+	Topic string
+	Job   string
+	Seq   int64
+}
+
+// Query selects jobs. The zero value selects all.
+type Query struct {
+	Prefix   string // of the id
+	Statuses []session.Status
+	Limit    int
+}

@@ -1,0 +1,152 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/session"
+)
+
+// Retry says what a new attempt does about a call that an earlier one began.
+type Retry int
+
+// The retry classes.
+const (
+	AtMostOnce  Retry = iota // it reports that the outcome is unknown
+	Repeatable               // it runs the call again, which has no side effect
+	Recoverable              // it finds out what happened; Run calls [Call.Begin] itself
+)
+
+// Body is a part of a tool. An error becomes a result that the model reads, unless
+// it [Interrupts] or ctx has ended.
+type Body[A any] func(context.Context, *Call, A) (session.Outcome, error)
+
+// Definition defines a tool whose arguments are the struct A. Its schema is
+// inferred: a field is required unless it is omitempty, and its jsonschema tag describes it.
+type Definition[A any] struct {
+	Name        string
+	Description string
+	Retry       Retry
+	// Refine, if set, adjusts the inferred schema.
+	Refine func(*jsonschema.Schema)
+	// Safe reports whether the call may overlap with other safe calls. If nil, none may.
+	Safe func(A) bool
+	// Plan resolves what the call would do, with no side effect. If nil, the effect is [External].
+	Plan func(context.Context, *Call, A) (Action, error)
+	Run  Body[A]
+	// Recover finishes a recoverable call that an earlier attempt began.
+	Recover Body[A]
+	// Abort stops a call that has begun, because its job is cancelled, and says
+	// how far it got. If nil, the outcome is unknown.
+	Abort Body[A]
+}
+
+// Tool is a defined tool.
+type Tool struct {
+	Spec  session.ToolSpec
+	Retry Retry
+	// Bind validates the arguments that the model wrote.
+	Bind func(arguments string) (*Bound, error)
+}
+
+// Bound is a tool with valid arguments. Recover and Abort may be nil.
+type Bound struct {
+	Arguments           json.RawMessage
+	Safe                bool
+	Plan                func(context.Context, *Call) (Action, error)
+	Run, Recover, Abort kernel.Next[*Call, session.Outcome]
+}
+
+// Add offers a tool for as long as the plugin runs.
+func Add[A any](c *kernel.Context, def Definition[A]) error {
+	tool, err := def.build()
+	if err != nil {
+		return fmt.Errorf("tool %s: %w", def.Name, err)
+	}
+	return Registry.Add(c, def.Name, tool)
+}
+
+func (def Definition[A]) build() (*Tool, error) {
+	if def.Name == "run_code" {
+		return nil, errors.New("the name is reserved")
+	}
+	if def.Run == nil || (def.Retry == Recoverable) != (def.Recover != nil) {
+		return nil, errors.New("it needs Run, and needs Recover if and only if it is recoverable")
+	}
+	schema, err := jsonschema.For[A](nil)
+	if err != nil {
+		return nil, err
+	}
+	dropNull(schema)
+	if def.Refine != nil {
+		def.Refine(schema)
+	}
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return nil, err
+	}
+	parameters, err := json.Marshal(schema)
+	return &Tool{
+		Spec:  session.ToolSpec{Name: def.Name, Description: def.Description, Parameters: parameters},
+		Retry: def.Retry,
+		Bind:  func(arguments string) (*Bound, error) { return def.bind(resolved, arguments) },
+	}, err
+}
+
+// dropNull makes nullable types plain, since several providers refuse a list of types.
+func dropNull(s *jsonschema.Schema) {
+	if s == nil {
+		return
+	}
+	if len(s.Types) == 2 && s.Types[0] == "null" {
+		s.Type, s.Types = s.Types[1], nil
+	}
+	dropNull(s.Items)
+	for _, property := range s.Properties {
+		dropNull(property)
+	}
+}
+
+func (def Definition[A]) bind(schema *jsonschema.Resolved, arguments string) (*Bound, error) {
+	var fields map[string]any // the form that the validator takes
+	if err := json.Unmarshal([]byte(arguments), &fields); err != nil {
+		return nil, fmt.Errorf("the arguments are not a JSON object (%w): %.500s", err, arguments)
+	}
+	// Models write null for an argument that they mean to leave out.
+	maps.DeleteFunc(fields, func(_ string, value any) bool { return value == nil })
+	if err := schema.Validate(fields); err != nil {
+		return nil, fmt.Errorf("invalid arguments: %.1000s", err.Error())
+	}
+	var args A
+	valid, err := json.Marshal(fields)
+	if err == nil {
+		err = json.Unmarshal(valid, &args)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("invalid arguments: %w", err)
+	}
+	return &Bound{
+		Arguments: valid,
+		Safe:      def.Safe != nil && def.Safe(args),
+		Plan: func(ctx context.Context, call *Call) (Action, error) {
+			if def.Plan == nil {
+				return Action{Effect: External}, nil
+			}
+			return def.Plan(ctx, call, args)
+		},
+		Run: def.Run.with(args), Recover: def.Recover.with(args), Abort: def.Abort.with(args),
+	}, nil
+}
+
+func (body Body[A]) with(args A) kernel.Next[*Call, session.Outcome] {
+	if body == nil {
+		return nil
+	}
+	return func(ctx context.Context, call *Call) (session.Outcome, error) { return body(ctx, call, args) }
+}

@@ -1,0 +1,188 @@
+// Package pipeline takes each tool call through judgement, approval and
+// execution to exactly one result, however often it is interrupted.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// Config configures the pipeline.
+type Config struct {
+	ApprovalExpiry time.Duration `yaml:"approval_expiry"` // 0 means that approvals wait without limit
+}
+
+// Plugin provides the pipeline.
+var Plugin = kernel.Define("tool-pipeline", Config{}, func(c *kernel.Context, config Config) error {
+	return tools.Key.Provide(c, pipeline(config))
+})
+
+// maxResult caps any tool's result. It leaves room for a tool's own, better cut at [tools.MaxOutput].
+const maxResult = tools.MaxOutput + 10_000
+
+var unknownOutcome = session.Outcome{
+	IsError: true, Unknown: true,
+	Text: "This call was interrupted after it had started, and its outcome is unknown. It was not run again. Check what took effect before you repeat it.",
+}
+
+type pipeline Config
+
+// attempt is a call as it stood when this attempt took it up.
+type attempt struct {
+	*tools.Call
+	recorded session.Call
+	held     bool
+	pause    *session.Paused
+
+	tool    *tools.Tool
+	bound   *tools.Bound
+	bindErr error
+}
+
+// take returns nil if the call already has its result.
+func take(ctx context.Context, job *journal.Job, key session.CallKey) (*attempt, error) {
+	var a *attempt
+	err := job.Read(ctx, func(s *session.State) {
+		if call := s.Call(key); call != nil && call.Result == nil {
+			a = &attempt{Call: &tools.Call{Job: job, Key: key, Name: call.Name}, recorded: *call, held: s.Held(), pause: s.Pause}
+		}
+	})
+	if a == nil {
+		return nil, err
+	}
+	if started := a.recorded.Started; started != nil {
+		a.Intent, a.Action.Grants, a.Attempt = started.Intent, started.Grants, a.recorded.Attempt
+	}
+	a.bindErr = kernel.Contain(a.bind)
+	return a, nil
+}
+
+func (a *attempt) bind() (err error) {
+	var found bool
+	if a.tool, found = tools.Registry.Find(a.Job.Scope, a.Name); !found {
+		return fmt.Errorf("there is no tool named %.100q", a.Name)
+	}
+	if a.bound, err = a.tool.Bind(a.recorded.Arguments); err == nil {
+		a.Arguments = a.bound.Arguments
+	}
+	return err
+}
+
+func (p pipeline) Run(ctx context.Context, job *journal.Job, key session.CallKey) (*session.Wait, error) {
+	for {
+		a, err := take(ctx, job, key)
+		if a == nil {
+			return nil, err
+		}
+		if a.held && (a.recorded.Started == nil || a.pause == nil || a.pause.Cause != session.ByPerson) {
+			if wait, err := job.Held(ctx); wait != nil || err != nil {
+				return wait, err
+			}
+			continue
+		}
+		err = p.attempt(ctx, a)
+		if suspended, ok := errors.AsType[*tools.Suspended](err); ok {
+			return &suspended.Wait, nil
+		}
+		if pause, ok := errors.AsType[*session.Paused](err); ok {
+			if err = job.Append(ctx, pause); errors.Is(err, session.ErrHeld) {
+				return &session.Wait{}, nil
+			} else if err == nil {
+				return &session.Wait{Until: pause.Until}, nil
+			}
+		}
+		if !errors.Is(err, session.ErrHeld) {
+			return nil, err
+		}
+	}
+}
+
+func (p pipeline) attempt(ctx context.Context, a *attempt) error {
+	if a.recorded.Started != nil {
+		return a.resume(ctx)
+	}
+	err := a.bindErr
+	if err == nil {
+		err = p.authorise(ctx, a)
+	}
+	if err != nil {
+		return a.finish(ctx, session.Outcome{}, err, false)
+	}
+	outcome, err := tools.Execute.Run(ctx, a.Job.Scope, a.Call, func(ctx context.Context, call *tools.Call) (session.Outcome, error) {
+		if a.tool.Retry == tools.AtMostOnce {
+			if err := call.Begin(ctx, session.Intent{}); err != nil {
+				return session.Outcome{}, err
+			}
+		}
+		return a.bound.Run(ctx, call)
+	})
+	return a.finish(ctx, outcome, err, err == nil)
+}
+
+// resume takes over a call that an earlier attempt began. It was authorised then.
+func (a *attempt) resume(ctx context.Context) (err error) {
+	if a.Attempt, err = a.Job.Begin(ctx, &session.ToolAttached{Key: a.Key}); err != nil {
+		return err
+	}
+	if a.bindErr != nil || a.bound.Recover == nil {
+		return a.finish(ctx, unknownOutcome, nil, false)
+	}
+	outcome, err := tools.Execute.Run(ctx, a.Job.Scope, a.Call, a.bound.Recover)
+	return a.finish(ctx, outcome, err, err == nil)
+}
+
+func (pipeline) Abort(ctx context.Context, job *journal.Job, key session.CallKey) error {
+	a, err := take(ctx, job, key)
+	if a == nil {
+		return err
+	}
+	outcome := session.Outcome{IsError: true, Text: "The job was cancelled before this call ran."}
+	if a.recorded.Started != nil {
+		outcome = unknownOutcome
+		if a.bindErr == nil && a.bound.Abort != nil {
+			err = kernel.Contain(func() (err error) { outcome, err = a.bound.Abort(ctx, a.Call); return err })
+		}
+		if err != nil {
+			outcome = unknownOutcome
+			outcome.Text += " It could not be stopped: " + err.Error()
+		}
+	}
+	return a.finish(ctx, outcome, nil, false)
+}
+
+// finish records what the call came to, unless failure ends only the attempt.
+func (a *attempt) finish(ctx context.Context, outcome session.Outcome, failure error, ran bool) error {
+	if failure != nil {
+		if tools.Interrupts(failure) || ctx.Err() != nil {
+			return failure
+		}
+		outcome = session.Outcome{IsError: true, Text: "Error: " + failure.Error()}
+	}
+	finished := tools.Finished{Call: a.Call, Outcome: outcome, Ran: ran}
+	outcome, err := tools.PostExecute.Run(ctx, a.Job.Scope, finished, func(_ context.Context, f tools.Finished) (session.Outcome, error) {
+		return f.Outcome, nil
+	})
+	if err != nil {
+		if tools.Interrupts(err) || ctx.Err() != nil {
+			return err
+		}
+		// The listener may be what keeps secrets out of the log, so the output is not shown.
+		outcome = session.Outcome{IsError: true, Text: "Error: the call ended, but its result was withheld: " + err.Error()}
+	}
+	outcome.Text = tools.Printable(tools.Clip(outcome.Text, maxResult))
+	outcome.Diff = tools.Clip(outcome.Diff, maxResult)
+	// A result in hand is worth storing even if the worker is stopping.
+	err = a.Job.Append(context.WithoutCancel(ctx), &session.ToolResult{Key: a.Key, Attempt: a.Attempt, Outcome: outcome})
+	if err == nil {
+		finished.Outcome = outcome
+		tools.Result.Emit(a.Job.Scope, finished)
+	}
+	return err
+}
