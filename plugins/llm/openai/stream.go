@@ -1,0 +1,127 @@
+package openai
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"unicode"
+
+	"github.com/openai/openai-go/v3/packages/ssestream"
+
+	"github.com/belay-harness/belay/plugins/llm"
+)
+
+var (
+	errWebPage  = failf(llm.Transient, "answered with a web page; check the endpoint, which usually ends in /v1")
+	errTooLarge = failf(llm.Rejected, "sent more than %d MiB in one piece, which is Belay's limit", maxEvent>>20)
+)
+
+// readReply reads a successful response. It goes by the body, since services mislabel it.
+func readReply(res *http.Response, watch *watchdog, emit func(llm.Delta)) (llm.Reply, error) {
+	a := &assembler{emit: emit}
+	source := &meter{body: res.Body, watch: watch}
+	body := bufio.NewReader(source)
+	first, err := skipSpace(body)
+	switch {
+	case errors.Is(err, io.EOF):
+		err = failf(llm.Transient, "sent an empty response")
+	case err != nil:
+	case first == '<':
+		err = errWebPage
+	case first == '{' || first == '[' || first == 'e' && startsWith(body, "error:"):
+		err = a.whole(body)
+	default:
+		err = a.events(body, source)
+	}
+	if failure, ok := errors.AsType[*llm.Failure](err); ok && failure.RetryAfter == 0 {
+		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: retryAfter(res.Header)}
+	}
+	if err != nil {
+		return llm.Reply{}, err
+	}
+	return a.reply()
+}
+
+// skipSpace passes over keep-alive newlines and a byte order mark, and returns what comes next.
+func skipSpace(r *bufio.Reader) (rune, error) {
+	for {
+		next, _, err := r.ReadRune()
+		if err != nil {
+			return 0, err
+		}
+		if !unicode.IsSpace(next) && next != '\uFEFF' {
+			return next, r.UnreadRune()
+		}
+	}
+}
+
+func startsWith(r *bufio.Reader, prefix string) bool {
+	start, _ := r.Peek(len(prefix))
+	return string(start) == prefix
+}
+
+// whole reads a body that is not a stream: a completion, or else an error.
+func (a *assembler) whole(body io.Reader) error {
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return err
+	}
+	if data[0] != '{' || !bytes.Contains(data, []byte(`"choices"`)) {
+		data, _, _ = bytes.Cut(bytes.TrimPrefix(data, []byte("error:")), []byte("\n\ndata:")) // llama.cpp's own kind of event
+		return classify(0, data)
+	}
+	return a.add(data)
+}
+
+func (a *assembler) events(body io.Reader, source *meter) error {
+	// The blank line completes a last event that lacks its own.
+	events := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(io.MultiReader(body, strings.NewReader("\n\n")))})
+	for events.Next() {
+		source.pending = 0
+		event, before := events.Event(), a.size
+		data := bytes.TrimSpace(event.Data)
+		switch {
+		case event.Type == "error":
+			return classify(0, data)
+		case string(data) == "[DONE]":
+			return nil
+		case !bytes.HasPrefix(data, []byte("{")) && (len(data) < 32 || event.Type != ""):
+			continue // a keep-alive, such as "ping"
+		}
+		if err := a.add(data); err != nil {
+			return err
+		}
+		if a.size > before {
+			source.watch.progress()
+		}
+		if a.finish != "" {
+			source.watch.finishing()
+		}
+	}
+	if a.finish != "" && !errors.Is(events.Err(), errTooLarge) {
+		return nil // at most the usage is lost, and that is not worth buying the reply again
+	}
+	return events.Err()
+}
+
+// meter tells the watchdog of each sign of life, and bounds the size of an event.
+type meter struct {
+	body    io.Reader
+	watch   *watchdog
+	pending int // bytes since the last event
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	if m.pending > maxEvent {
+		return 0, errTooLarge
+	}
+	n, err := m.body.Read(p)
+	if n > 0 {
+		m.pending += n
+		m.watch.alive()
+	}
+	return n, err
+}
