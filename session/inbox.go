@@ -16,6 +16,12 @@ const (
 	Inject   Delivery = "inject"    // at the next step, whenever that is
 )
 
+// Valid reports whether d is one of the deliveries.
+func (d Delivery) Valid() bool { return d == FollowUp || d == Steer || d == Inject }
+
+// ViaLoop is the [Origin.Via] of a steer that a plugin made as the turn was stopping.
+const ViaLoop = "loop"
+
 // Queued puts a message in the inbox.
 type Queued struct {
 	Origin
@@ -26,13 +32,16 @@ type Queued struct {
 func (*Queued) EventType() string { return "inbox/queued" }
 
 func (d *Queued) apply(s *State, e Event) error {
-	if !slices.Contains([]Delivery{FollowUp, Steer, Inject}, d.Delivery) {
+	if !d.Delivery.Valid() {
 		return fmt.Errorf("unknown delivery %q", d.Delivery)
 	}
 	if err := s.takeInput(d.Input); err != nil {
 		return err
 	}
 	s.Inbox = append(s.Inbox, Item{Seq: e.Seq, Queued: *d})
+	if d.Via == ViaLoop {
+		s.Turn.Steers++
+	}
 	if s.Title == "" {
 		line, _, _ := strings.Cut(strings.TrimSpace(d.Text), "\n")
 		s.Title = fmt.Sprintf("%.120s", strings.TrimSpace(line))

@@ -2,8 +2,14 @@ package session
 
 import (
 	"fmt"
+	"regexp"
 	"time"
 )
+
+var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// ValidID reports whether a job can have this id. One that can is safe in a path, a URL and a shell.
+func ValidID(id string) bool { return validID.MatchString(id) }
 
 // Started opens a log.
 type Started struct {

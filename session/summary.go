@@ -46,6 +46,11 @@ type Summary struct {
 	Seq      int64     `json:"seq"` // of the last event that it reflects
 }
 
+// NeedsPerson reports whether the job will go no further until someone acts.
+func (s Summary) NeedsPerson() bool {
+	return s.Status == StatusWaiting || s.Status == StatusPaused && s.ResumeAt.IsZero()
+}
+
 // Summary sums the state up.
 func (s *State) Summary() Summary {
 	sum := Summary{

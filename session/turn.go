@@ -11,6 +11,7 @@ type Turn struct {
 	Open   bool
 	Cut    bool   // a reply hit the token limit; later steps do not clear it
 	Model  string // a fallback that stands in for the job's model
+	Steers int    // how often the loop itself has kept it going
 	Answer string // the text of its latest reply
 	End    TurnEnd
 }

@@ -97,6 +97,13 @@ func (h Home) ID() (string, error) {
 	return id, WriteFile(h.Path("id"), []byte(id+"\n"))
 }
 
+// Free is the room that is left on the home's disk, in bytes.
+func (h Home) Free() (uint64, error) {
+	var stat syscall.Statfs_t
+	err := syscall.Statfs(string(h), &stat)
+	return stat.Bavail * uint64(stat.Bsize), err
+}
+
 // WriteFile replaces a private file in one step, and survives power loss once it returns.
 func WriteFile(path string, data []byte) error {
 	dir := filepath.Dir(path)

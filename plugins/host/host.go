@@ -3,8 +3,11 @@
 package host
 
 import (
+	"time"
+
 	"github.com/rs/zerolog"
 
+	"github.com/belay-harness/belay/internal/build"
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
 )
@@ -17,4 +20,15 @@ type Host struct {
 	Home   home.Home
 	HomeID string
 	Log    zerolog.Logger
+	Build  build.Stamp
+
+	// Ready is closed once every plugin has loaded. Nothing may write to a log before that.
+	Ready <-chan struct{}
+	// Stop asks the daemon to exit, and returns at once.
+	Stop func()
+	// IdleExit is how long the daemon stays with nothing to do, or 0 for ever.
+	IdleExit time.Duration
 }
+
+// Stopping fires before the daemon stops its work and its plugins, so that no more input is taken.
+var Stopping = kernel.NewParallel[struct{}]("host/stopping")

@@ -42,6 +42,33 @@ func (j *Job) Append(ctx context.Context, data ...session.Data) error {
 	return err
 }
 
+// Input commits something that came from outside, unless the input with this id is already in the log.
+func (j *Job) Input(ctx context.Context, id string, data session.Data) error {
+	return j.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		if s.HasInput(id) {
+			return nil, nil
+		}
+		return []session.Data{data}, nil
+	})
+}
+
+// Save is Append for what cannot be had again for free, such as a reply. It
+// tries once even if ctx has ended, and until then outwaits a failing store.
+func (j *Job) Save(ctx context.Context, data ...session.Data) error {
+	for {
+		err := j.Append(context.WithoutCancel(ctx), data...)
+		if _, failed := errors.AsType[*StoreError](err); !failed {
+			return err
+		}
+		j.journal.log.Error().Err(err).Str("job", j.ID).Msg("holding an outcome until it can be stored")
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
 // Begin is Append for events that end by starting an attempt. It returns the attempt's epoch.
 func (j *Job) Begin(ctx context.Context, data ...session.Data) (epoch int64, err error) {
 	err = j.Update(ctx, func(s *session.State) ([]session.Data, error) {

@@ -55,6 +55,13 @@ type cached struct {
 	state *session.State // nil until loaded
 }
 
+// StoreError is a failure of the store, as opposed to a refusal of an event.
+// Whatever meets one should stop and be tried again.
+type StoreError struct{ Err error }
+
+func (e *StoreError) Error() string { return e.Err.Error() }
+func (e *StoreError) Unwrap() error { return e.Err }
+
 // Job returns a handle on a job, or an error that is [store.ErrNotFound].
 func (j *Journal) Job(ctx context.Context, id string) (*Job, error) {
 	job := &Job{ID: id, Scope: j.scope, journal: j}
@@ -100,7 +107,7 @@ func (j *Journal) with(ctx context.Context, id string, use func(*cached) error) 
 	if c.state == nil {
 		state, err := Replay(ctx, j.store, id)
 		if err != nil {
-			return err
+			return &StoreError{err}
 		}
 		c.state = state
 	}
@@ -163,7 +170,7 @@ func (j *Journal) commit(ctx context.Context, c *cached, data []session.Data) (e
 	batch.Summary = state.Summary()
 	couriers := address(j.scope, &batch, data)
 	if err := j.store.Append(ctx, batch); err != nil {
-		return err
+		return &StoreError{err}
 	}
 	for _, courier := range couriers {
 		signal(courier.kick)

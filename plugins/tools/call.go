@@ -87,5 +87,6 @@ func Interrupts(err error) bool {
 	_, suspended := errors.AsType[*Suspended](err)
 	_, paused := errors.AsType[*session.Paused](err)
 	_, log := errors.AsType[*LogError](err)
-	return suspended || paused || log
+	_, store := errors.AsType[*journal.StoreError](err)
+	return suspended || paused || log || store
 }

@@ -150,3 +150,13 @@ func (body Body[A]) with(args A) kernel.Next[*Call, session.Outcome] {
 	}
 	return func(ctx context.Context, call *Call) (session.Outcome, error) { return body(ctx, call, args) }
 }
+
+// Safe reports whether a call may overlap with other safe calls. One that cannot run may not.
+func Safe(scope *kernel.Scope, call session.ToolCall) (safe bool) {
+	tool, found := Registry.Find(scope, call.Name)
+	return found && kernel.Contain(func() error {
+		bound, err := tool.Bind(call.Arguments)
+		safe = err == nil && bound.Safe
+		return err
+	}) == nil && safe
+}

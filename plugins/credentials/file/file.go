@@ -117,9 +117,8 @@ func (v *vault) Keep(job string, secrets credentials.Secrets, commit func() erro
 		err = commit()
 	}
 	v.keeping.RUnlock()
-	if err != nil {
-		_ = v.forget(context.Background(), job) // what this leaves behind goes at the next start
-	}
+	// The commit may have failed, or left the job finished. What this leaves behind goes at the next start.
+	_ = v.forget(context.Background(), job)
 	return err
 }
 
@@ -144,17 +143,22 @@ func (v *vault) forget(ctx context.Context, ids ...string) error {
 	defer v.keeping.Unlock()
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	jobs := maps.Clone(v.jobs)
+	var done []string
 	for _, id := range ids {
 		job, err := v.store.Job(ctx, id)
-		if errors.Is(err, store.ErrNotFound) || job.Status.Finished() {
-			delete(jobs, id)
-		} else if err != nil {
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
+		if _, held := v.jobs[id]; held && (err != nil || job.Status.Finished()) {
+			done = append(done, id)
+		}
 	}
-	if len(jobs) == len(v.jobs) {
+	if len(done) == 0 {
 		return nil
+	}
+	jobs := maps.Clone(v.jobs)
+	for _, id := range done {
+		delete(jobs, id)
 	}
 	return v.save(v.logins, jobs)
 }

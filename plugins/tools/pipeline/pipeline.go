@@ -178,8 +178,7 @@ func (a *attempt) finish(ctx context.Context, outcome session.Outcome, failure e
 	}
 	outcome.Text = tools.Printable(tools.Clip(outcome.Text, maxResult))
 	outcome.Diff = tools.Clip(outcome.Diff, maxResult)
-	// A result in hand is worth storing even if the worker is stopping.
-	err = a.Job.Append(context.WithoutCancel(ctx), &session.ToolResult{Key: a.Key, Attempt: a.Attempt, Outcome: outcome})
+	err = a.Job.Save(ctx, &session.ToolResult{Key: a.Key, Attempt: a.Attempt, Outcome: outcome})
 	if err == nil {
 		finished.Outcome = outcome
 		tools.Result.Emit(a.Job.Scope, finished)
