@@ -23,6 +23,9 @@ type Loop interface {
 	// Advance takes the job from wherever its log stands to the next thing that
 	// only the workflow can do. turn is the turn being run, or 0 for whichever is due.
 	Advance(ctx context.Context, job *journal.Job, turn int) (session.Next, error)
+	// Cancel carries out a cancel that the log asks for: it stops the calls, gives
+	// each a result, and ends the turn.
+	Cancel(ctx context.Context, job *journal.Job) error
 }
 
 // The loop's events, in the order in which they occur.
@@ -81,6 +84,3 @@ type Stopping struct {
 	Answer string
 	Steers int // how often listeners have already kept this turn going
 }
-
-// ViaTurnStopping marks the steers that [TurnStopping] listeners make.
-const ViaTurnStopping = "agent/turn-stopping"

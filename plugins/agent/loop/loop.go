@@ -1,0 +1,209 @@
+// Package loop is the default loop: steps follow one another for as long as the
+// model calls tools or someone steers.
+//
+// It keeps nothing between moves. Each is chosen from the log, so the loop can
+// be stopped anywhere and started again by any worker.
+package loop
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// Plugin provides the loop.
+var Plugin = kernel.Define("loop", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	return agent.Key.Provide(c, &loop{credentials: credentials.Key.Use(c), pipeline: tools.Key.Use(c)})
+}, credentials.Key, tools.Key)
+
+type loop struct {
+	credentials credentials.Credentials
+	pipeline    tools.Pipeline
+}
+
+// moment is a copy of as much of a job's state as a move needs.
+type moment struct {
+	*journal.Job
+	key        session.StepKey
+	turn       session.Turn
+	step       session.Step
+	unfinished []session.ToolCall
+	claimable  []session.Item
+
+	open, held, cancelling, owed bool
+}
+
+func now(ctx context.Context, job *journal.Job) (m moment, err error) {
+	err = job.Read(ctx, func(s *session.State) {
+		m = moment{
+			Job: job, key: s.Key(), turn: s.Turn, step: s.Step, claimable: s.Claimable(),
+			open: s.Open(), held: s.Held(), cancelling: s.Cancelling, owed: s.Owed(),
+		}
+		for _, call := range s.Step.Unfinished() {
+			m.unfinished = append(m.unfinished, call.ToolCall)
+		}
+	})
+	return m, err
+}
+
+func (l *loop) Advance(ctx context.Context, job *journal.Job, turn int) (session.Next, error) {
+	for {
+		m, err := now(ctx, job)
+		if err != nil {
+			return session.Next{}, err
+		}
+		if turn == 0 && m.turn.Open {
+			turn = m.turn.Number
+		}
+		switch {
+		case m.cancelling:
+			return session.Next{Turn: turn, Cancel: true}, nil
+		case !m.open || turn != 0 && (turn != m.turn.Number || !m.turn.Open):
+			return session.Next{Turn: turn, Ended: true, More: m.open}, nil
+		case len(m.unfinished) > 0:
+			return session.Next{Turn: turn, Calls: schedule(job, m.unfinished)}, nil
+		case m.held:
+			var wait *session.Wait
+			if wait, err = job.Held(ctx); wait != nil {
+				return session.Next{Turn: turn, Wait: wait}, err
+			}
+		case !m.turn.Open:
+			err = job.Append(ctx, &session.TurnStart{Turn: m.turn.Number + 1})
+		case time.Now().Before(m.step.RetryAt):
+			return session.Next{Turn: turn, Wait: &session.Wait{Until: m.step.RetryAt}}, nil
+		case m.step.Open && m.step.Reply == nil:
+			err = l.request(ctx, m, nil)
+		case m.owed:
+			err = l.step(ctx, m)
+		default:
+			err = stop(ctx, m)
+		}
+		if err != nil && !errors.Is(err, session.ErrHeld) { // the next move finds out what holds it
+			return session.Next{}, err
+		}
+	}
+}
+
+// step claims input, lets plugins shape it, and makes the request.
+func (l *loop) step(ctx context.Context, m moment) error {
+	start := &session.StepStart{StepKey: session.StepKey{Turn: m.key.Turn, Step: m.key.Step + 1}}
+	entry := agent.Entry{Job: m.Job, StepKey: start.StepKey}
+	for _, item := range m.claimable {
+		start.Claims = append(start.Claims, item.Seq)
+		entry.Messages = append(entry.Messages, session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}})
+	}
+	opening := func(messages []session.UserMessage) []session.Data {
+		data := append(m.closing(), start)
+		for _, message := range messages {
+			data = append(data, &message)
+		}
+		return data
+	}
+	admission, err := agent.PreStep.Run(ctx, m.Scope, entry, func(_ context.Context, e agent.Entry) (agent.Admission, error) {
+		return agent.Admission{Messages: e.Messages}, nil
+	})
+	switch {
+	case err != nil: // the input stays in the conversation, so that a later turn can take it up
+		return fail(ctx, m, err, append(opening(entry.Messages), &session.StepEnd{StepKey: start.StepKey}))
+	case admission.Reject != "":
+		end := &session.TurnEnd{Turn: start.Turn, Reason: session.EndBlocked, Detail: admission.Reject, Drops: start.Claims}
+		return m.Append(ctx, append(m.closing(), end)...)
+	case start.Step == 1 && len(admission.Messages) == 0:
+		return m.Append(ctx, &session.TurnEnd{Turn: start.Turn, Reason: session.EndCompleted, Drops: start.Claims})
+	}
+	data := opening(admission.Messages)
+	m.key, m.step = start.StepKey, session.Step{Number: start.Step, Open: true}
+	return l.request(ctx, m, data)
+}
+
+// closing ends the step, if one is open. A step's end is committed with whatever follows it.
+func (m moment) closing() []session.Data {
+	if !m.step.Open {
+		return nil
+	}
+	return []session.Data{&session.StepEnd{StepKey: m.key}}
+}
+
+// stop ends the turn, unless a plugin or a person steers it on.
+func stop(ctx context.Context, m moment) error {
+	steer, err := agent.TurnStopping.Run(ctx, m.Scope, agent.Stopping{Job: m.Job, Answer: m.turn.Answer, Steers: m.turn.Steers})
+	if err != nil {
+		return fail(ctx, m, err, m.closing())
+	}
+	return m.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		switch {
+		case s.Key() != m.key || !s.Turn.Open:
+			return nil, session.ErrStale
+		case s.Held():
+			return nil, session.ErrHeld
+		case steer != "":
+			return []session.Data{&session.Queued{Origin: session.Origin{Via: session.ViaLoop}, Delivery: session.Steer, Text: steer}}, nil
+		case s.Owed():
+			return nil, nil
+		}
+		end := &session.TurnEnd{Turn: m.key.Turn, Reason: session.EndCompleted}
+		if s.Turn.Cut {
+			end.Reason, end.Detail = session.EndMaxTokens, "a reply was cut off at the model's token limit"
+		}
+		return append(m.closing(), end), nil
+	})
+}
+
+// fail acts on a listener's error: a pause pauses, and anything that is not the
+// worker's own trouble ends the turn, after the given events.
+func fail(ctx context.Context, m moment, cause error, closing []session.Data) error {
+	if pause, ok := errors.AsType[*session.Paused](cause); ok {
+		return m.Append(ctx, pause)
+	}
+	if _, store := errors.AsType[*journal.StoreError](cause); store || ctx.Err() != nil {
+		return cause
+	}
+	return m.Append(ctx, append(closing, &session.TurnEnd{Turn: m.key.Turn, Reason: session.EndError, Detail: cause.Error()})...)
+}
+
+// schedule groups calls that are safe beside one another. Any other call is a group of its own.
+func schedule(job *journal.Job, calls []session.ToolCall) (groups [][]session.CallKey) {
+	joinable := false
+	for _, call := range calls {
+		safe := tools.Safe(job.Scope, call)
+		if !safe || !joinable {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1], joinable = append(groups[len(groups)-1], call.Key), safe
+	}
+	return groups
+}
+
+func (l *loop) Cancel(ctx context.Context, job *journal.Job) error {
+	for {
+		m, err := now(ctx, job)
+		if err != nil || !m.cancelling {
+			return err
+		}
+		switch {
+		case len(m.unfinished) > 0:
+			errs := make([]error, len(m.unfinished))
+			var wg sync.WaitGroup
+			for i, call := range m.unfinished {
+				wg.Go(func() { errs[i] = l.pipeline.Abort(ctx, job, call.Key) })
+			}
+			wg.Wait()
+			err = errors.Join(errs...)
+		case !m.turn.Open:
+			err = job.Append(ctx, &session.TurnStart{Turn: m.turn.Number + 1})
+		default:
+			return job.Append(ctx, append(m.closing(), &session.TurnEnd{Turn: m.turn.Number, Reason: session.EndCancelled})...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

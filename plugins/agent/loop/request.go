@@ -1,0 +1,141 @@
+package loop
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/prompt"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// request makes one attempt at the step's model request, and records what comes
+// of it. opening is committed with the attempt's start, to save a sync.
+func (l *loop) request(ctx context.Context, m moment, opening []session.Data) error {
+	provider, header, err := m.draft(ctx)
+	if err != nil {
+		return fail(ctx, m, err, append(opening, m.closing()...))
+	}
+	var attempt int64
+	err = m.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		data := slices.Clone(opening)
+		if s.Header == nil || !sameHeader(*s.Header, header) {
+			data = append(data, &header)
+		}
+		data = append(data, &session.RequestStart{StepKey: m.key})
+		attempt = s.Seq + int64(len(data))
+		return data, nil
+	})
+	if err != nil {
+		return err
+	}
+	// The request is taken from the log, and not from what was just put there.
+	req := llm.Request{Access: llm.AccessFor(m.Job, l.credentials)}
+	if err := m.Read(ctx, func(s *session.State) { req.Header, req.Messages = *s.Header, s.View }); err != nil {
+		return err
+	}
+
+	streaming, chunks := streamChunks(ctx, m.Job, attempt)
+	var reply llm.Reply
+	err = kernel.Contain(func() (err error) { reply, err = provider.Stream(streaming, req, chunks.add); return err })
+	overtaken := chunks.close()
+	switch {
+	case err == nil:
+		return m.record(ctx, attempt, reply)
+	case ctx.Err() != nil || overtaken != nil:
+		return cmp.Or(overtaken, err)
+	}
+	failure, ok := errors.AsType[*llm.Failure](err)
+	if !ok {
+		failure = &llm.Failure{Kind: llm.Rejected, Message: err.Error()}
+	}
+	return m.recover(ctx, attempt, agent.Failed{Job: m.Job, Model: header.Model, Failure: failure, Failures: m.step.Failures + 1})
+}
+
+func (m moment) draft(ctx context.Context) (llm.Provider, session.Header, error) {
+	header := session.Header{Model: cmp.Or(m.turn.Model, m.Settings.Model)}
+	provider, found := llm.Providers.Find(m.Scope, m.Settings.Provider)
+	if !found {
+		return nil, header, &session.Paused{Cause: session.Outage, Reason: fmt.Sprintf(
+			"the profile has no provider %q: put it back, then resume the job", m.Settings.Provider)}
+	}
+	if err := kernel.Contain(func() error { header.System = prompt.System(m.Job); return nil }); err != nil {
+		return nil, header, fmt.Errorf("assemble the system prompt: %w", err)
+	}
+	for _, tool := range tools.Registry.All(m.Scope) {
+		header.Tools = append(header.Tools, tool.Spec)
+	}
+	header, err := agent.Request.Run(ctx, m.Scope, agent.Draft{Job: m.Job, Header: header}, func(_ context.Context, d agent.Draft) (session.Header, error) {
+		return d.Header, nil
+	})
+	return provider, header, err
+}
+
+func sameHeader(a, b session.Header) bool {
+	return a.Model == b.Model && a.System == b.System && slices.EqualFunc(a.Tools, b.Tools, func(a, b session.ToolSpec) bool {
+		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Parameters, b.Parameters)
+	})
+}
+
+// record commits a reply with its calls, so that no log holds one without the other.
+func (m moment) record(ctx context.Context, attempt int64, reply llm.Reply) error {
+	err := m.Read(context.WithoutCancel(ctx), func(s *session.State) {
+		for i, call := range reply.Calls {
+			repeated := slices.ContainsFunc(reply.Calls[:i], func(c session.ModelCall) bool { return c.ID == call.ID })
+			if call.ID == "" || repeated || s.HasCallID(call.ID) {
+				reply.Calls[i].ID = callID(m.ID, m.key.Call(i+1))
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	data := []session.Data{&session.Reply{Attempt: attempt, Content: reply.Content, Cut: reply.Cut}, &reply.Usage}
+	for i, call := range reply.Calls {
+		key := m.key.Call(i + 1)
+		data = append(data, &session.ToolCall{Key: key, ID: call.ID, Name: call.Name, Arguments: call.Arguments})
+		if reply.Cut {
+			data = append(data, &session.ToolResult{Key: key, Outcome: session.Outcome{
+				IsError: true, Text: "Not run: your reply was cut off at the token limit, so this call may be incomplete.",
+			}})
+		}
+	}
+	return m.Save(ctx, data...)
+}
+
+// callID makes an id of nine letters and digits, the one form that every provider takes.
+func callID(job string, key session.CallKey) string {
+	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	sum := sha256.Sum256([]byte(job + "/" + string(key)))
+	id := sum[:9]
+	for i, b := range id {
+		id[i] = alphabet[int(b)%len(alphabet)]
+	}
+	return string(id)
+}
+
+// recover records a failed attempt, together with what plugins decide should follow it.
+func (m moment) recover(ctx context.Context, attempt int64, failed agent.Failed) error {
+	record := &session.RequestFailed{Attempt: attempt, Error: failed.Failure.Message}
+	recovery, err := agent.RequestError.Run(ctx, m.Scope, failed, func(context.Context, agent.Failed) (agent.Recovery, error) {
+		return agent.Recovery{}, nil
+	})
+	record.Model = recovery.Model
+	switch {
+	case err != nil || !recovery.Retry && recovery.Pause == nil:
+		return fail(ctx, m, cmp.Or(err, error(failed.Failure)), append([]session.Data{record}, m.closing()...))
+	case recovery.Pause != nil:
+		return m.Append(ctx, record, recovery.Pause)
+	}
+	record.RetryAt = time.Now().Add(recovery.After)
+	return m.Append(ctx, record)
+}

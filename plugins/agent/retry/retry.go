@@ -1,0 +1,81 @@
+// Package retry decides what follows a failed model request: a few quick
+// retries, then each of the job's fallback models, then a pause.
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/session"
+)
+
+// Config configures the delays. Each doubles with every further failure.
+type Config struct {
+	Retries  int           `yaml:"retries"`   // quick ones, before falling back or pausing
+	Delay    time.Duration `yaml:"delay"`     // before the first quick retry
+	Pause    time.Duration `yaml:"pause"`     // the first pause; a longer Retry-After is a pause too
+	MaxPause time.Duration `yaml:"max_pause"` // the longest, unless the provider asks for more
+}
+
+// Validate refuses delays that would make a storm of retries.
+func (c Config) Validate() error {
+	if c.Retries < 0 || c.Delay <= 0 || c.Pause <= 0 || c.MaxPause < c.Pause {
+		return errors.New("retries must not be negative, delay and pause must be positive, and max_pause must be at least pause")
+	}
+	return nil
+}
+
+// Plugin listens for failed requests.
+var Plugin = kernel.Define("retry", Config{Retries: 4, Delay: 500 * time.Millisecond, Pause: 15 * time.Second, MaxPause: 5 * time.Minute},
+	func(c *kernel.Context, config Config) error { return agent.RequestError.On(c, config.recover) })
+
+func (c Config) recover(ctx context.Context, f agent.Failed, next kernel.Next[agent.Failed, agent.Recovery]) (agent.Recovery, error) {
+	recovery, err := next(ctx, f)
+	kind, settings := f.Failure.Kind, f.Job.Settings
+	if err != nil || recovery != (agent.Recovery{}) || kind == llm.Rejected || kind == llm.Overflow {
+		return recovery, err
+	}
+	passing := kind == llm.Transient || kind == llm.RateLimit
+	if passing && f.Failures <= c.Retries && f.Failure.RetryAfter <= c.Pause {
+		return agent.Recovery{Retry: true, After: max(f.Failure.RetryAfter, backoff(c.Delay, f.Failures-1, c.Pause))}, nil
+	}
+	if i := slices.Index(settings.FallbackModels, f.Model) + 1; i < len(settings.FallbackModels) {
+		return agent.Recovery{Retry: true, Model: settings.FallbackModels[i]}, nil
+	}
+	if kind == llm.NoModel && f.Model == settings.Model {
+		return recovery, nil // waiting will not mend a wrong name
+	}
+	return agent.Recovery{Model: settings.Model, Pause: c.pause(f)}, nil
+}
+
+func (c Config) pause(f agent.Failed) *session.Paused {
+	message := f.Failure.Message
+	until := time.Now().Add(max(f.Failure.RetryAfter, backoff(c.Pause, f.Failures-c.Retries-1, c.MaxPause)))
+	switch f.Failure.Kind {
+	case llm.Auth:
+		return &session.Paused{Cause: session.BadKey, Reason: fmt.Sprintf("the provider wants a valid key (%s): %s", message, llm.HowToGiveKey(f.Job))}
+	case llm.Quota:
+		return &session.Paused{Cause: session.QuotaSpent, Reason: fmt.Sprintf("the provider's quota is spent (%s)", message)}
+	case llm.RateLimit:
+		return &session.Paused{Cause: session.RateLimited, Reason: fmt.Sprintf("the provider's rate limit was reached (%s)", message), Until: until}
+	default:
+		return &session.Paused{Cause: session.Outage, Reason: fmt.Sprintf("the provider is not answering (%s)", message), Until: until}
+	}
+}
+
+// backoff doubles base n times, up to limit, and takes off up to a quarter, so
+// that jobs which failed together do not retry together.
+func backoff(base time.Duration, n int, limit time.Duration) time.Duration {
+	for ; n > 0 && base < limit; n-- {
+		base *= 2
+	}
+	base = min(base, limit)
+	return base - rand.N(base/4+1)
+}

@@ -1,0 +1,127 @@
+package llm
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/session"
+)
+
+// Shell is the environment of the command that a user ran.
+type Shell map[string]string
+
+// Variables lists the environment variables that the providers read.
+func Variables(scope *kernel.Scope) (names []string) {
+	for _, provider := range Providers.All(scope) {
+		info := provider.Info()
+		names = append(names, info.KeyVariable, info.EndpointVariable)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// Access is the endpoint that the shell names for a provider, and the key that it holds for that endpoint.
+func (sh Shell) Access(info Info) Access {
+	endpoint := cmp.Or(strings.TrimSpace(sh[info.EndpointVariable]), info.Endpoint)
+	return Access{Endpoint: strings.TrimRight(endpoint, "/"), Key: strings.TrimSpace(sh[info.KeyVariable])}
+}
+
+// KeyFor returns the key that the shell holds for a job's endpoint, or "".
+func (sh Shell) KeyFor(scope *kernel.Scope, settings session.Settings) string {
+	if provider, found := Providers.Find(scope, settings.Provider); found {
+		if access := sh.Access(provider.Info()); access.Endpoint == settings.Endpoint {
+			return access.Key
+		}
+	}
+	return ""
+}
+
+// Named returns the provider of that name or, for "", the first.
+func Named(scope *kernel.Scope, name string) (Provider, error) {
+	var names []string
+	for _, provider := range Providers.All(scope) {
+		if name == "" || name == provider.Info().Name {
+			return provider, nil
+		}
+		names = append(names, provider.Info().Name)
+	}
+	if len(names) == 0 {
+		return nil, journal.Invalidf("the profile has no model provider")
+	}
+	return nil, journal.Invalidf("unknown provider %q: choose from %s", name, strings.Join(names, ", "))
+}
+
+// Choose completes a new job's provider, endpoint and model. Unless the settings name a
+// provider, it takes the first that the shell sets up or, failing that, the first with a login.
+func (sh Shell) Choose(scope *kernel.Scope, creds credentials.Credentials, settings *session.Settings) error {
+	candidates := Providers.All(scope)
+	if settings.Provider != "" || len(candidates) == 0 {
+		provider, err := Named(scope, settings.Provider)
+		if err != nil {
+			return err
+		}
+		candidates = []Provider{provider}
+	}
+	inShell := func(p Provider) bool {
+		info := p.Info()
+		return sh.Access(info).Key != "" || strings.TrimSpace(sh[info.EndpointVariable]) != ""
+	}
+	loggedIn := func(p Provider) bool {
+		return p.Info().KeyVariable == "" || creds.LoginKey(sh.Access(p.Info()).Endpoint) != ""
+	}
+	i := slices.IndexFunc(candidates, inShell)
+	if i < 0 {
+		i = slices.IndexFunc(candidates, loggedIn)
+	}
+	if i < 0 {
+		return noKey(candidates)
+	}
+	info := candidates[i].Info()
+	settings.Provider, settings.Model = info.Name, cmp.Or(settings.Model, info.Model)
+	settings.Endpoint = sh.Access(info).Endpoint
+	return CheckEndpoint(info, settings.Endpoint)
+}
+
+// CheckEndpoint refuses an endpoint that cannot work, or that would put a secret in the log.
+func CheckEndpoint(info Info, endpoint string) error {
+	source := cmp.Or(info.EndpointVariable, "the endpoint of "+info.Name)
+	u, err := url.Parse(endpoint)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		return journal.Invalidf("%s must be a URL such as http://localhost:11434/v1", source)
+	case u.User != nil:
+		return journal.Invalidf("%s must not hold a password: put the key in %s", source, info.KeyVariable)
+	}
+	return nil
+}
+
+func noKey(candidates []Provider) error {
+	var keys []string
+	for _, provider := range candidates {
+		keys = append(keys, provider.Info().KeyVariable)
+	}
+	message := fmt.Sprintf("no model key: set %s, or run `belay login`", strings.Join(keys, " or "))
+	if variable := candidates[0].Info().EndpointVariable; variable != "" {
+		message += "; for another server, set " + variable
+	}
+	return &journal.InputError{Reason: message}
+}
+
+// AccessFor is a job's endpoint, with the key that was last given for the job or else the login's.
+func AccessFor(job *journal.Job, creds credentials.Credentials) Access {
+	endpoint := job.Settings.Endpoint
+	return Access{Endpoint: endpoint, Key: cmp.Or(creds.Secrets(job.ID).Key, creds.LoginKey(endpoint))}
+}
+
+// HowToGiveKey tells a person how to give a job another key.
+func HowToGiveKey(job *journal.Job) string {
+	if provider, found := Providers.Find(job.Scope, job.Settings.Provider); found && provider.Info().KeyVariable != "" {
+		return fmt.Sprintf("set %s or run `belay login`, then resume the job", provider.Info().KeyVariable)
+	}
+	return "run `belay login`, then resume the job"
+}

@@ -1,0 +1,156 @@
+// Package relay tells Temporal what the log has taken in. It signals a job's
+// workflow, and starts one if need be, for each event that calls for work.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+	"github.com/belay-harness/belay/workflows"
+)
+
+// TemporalKey finds the worker's connection to Temporal.
+var TemporalKey = kernel.NewKey[*Temporal]("temporal")
+
+// Temporal is a connection to the embedded server, or to a cluster.
+type Temporal struct {
+	Client    client.Client
+	Address   string
+	Namespace string
+	Embedded  bool
+	Env       []string // NAME=value: what the stock CLI needs in order to reach it
+	// Identity is this process's: its home's id, a slash, and something that no earlier process had.
+	Identity string
+	// New is set if this home last ran on another Temporal, or none, so that its open jobs have no workflow here.
+	New bool
+	// Settled is to be called once they all have.
+	Settled func() error
+	// FailTask, if set, fails a workflow task that an earlier process left running.
+	FailTask func(context.Context, *Described) error
+}
+
+// Described is a workflow as Temporal describes it.
+type Described = workflowservice.DescribeWorkflowExecutionResponse
+
+// Plugin relays events, and at start gets moving whatever a dead process left.
+var Plugin = kernel.Define("relay", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	r := &relay{Temporal: TemporalKey.Use(c), store: store.Key.Use(c), host: host.Key.Use(c)}
+	return errors.Join(
+		journal.Key.Use(c).Subscribe(c, journal.Subscription{Topic: "wake", Wants: wakes, Deliver: r.deliver, MaxDelay: time.Second}),
+		c.Go(r.resume),
+	)
+}, TemporalKey, store.Key, journal.Key, host.Key)
+
+func wakes(data session.Data, _ session.Summary) bool {
+	switch d := data.(type) {
+	case *session.Queued:
+		return d.Delivery != session.Inject && d.Via != session.ViaLoop
+	case *session.Decided, *session.Resumed, *session.CancelRequested:
+		return true
+	}
+	return false
+}
+
+type relay struct {
+	*Temporal
+	store store.Store
+	host  *host.Host
+}
+
+func (r *relay) deliver(ctx context.Context, id string, e session.Event) error {
+	job, err := r.store.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	if e.Type == new(session.CancelRequested).EventType() {
+		return r.signal(ctx, job, workflows.SignalInterrupt)
+	}
+	return r.signal(ctx, job, workflows.SignalWake)
+}
+
+func (r *relay) signal(ctx context.Context, job session.Summary, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	queue := workflows.Queue(r.store.ID())
+	options := client.StartWorkflowOptions{ID: job.ID, TaskQueue: queue, WorkflowTaskTimeout: workflows.TaskTimeout}
+	input := workflows.Input{Job: job.ID, Queue: workflows.WorkspaceQueue(job.Settings.HomeID)}
+	if _, err := r.Client.SignalWithStartWorkflow(ctx, job.ID, name, nil, options, workflows.Turn, input); err != nil {
+		return err
+	}
+	described, err := r.Client.DescribeWorkflowExecution(ctx, job.ID, "")
+	if err != nil {
+		return err
+	}
+	if described.GetExecutionConfig().GetTaskQueue().GetName() != queue {
+		return fmt.Errorf("another home is running a workflow with the id %s in this namespace; the job waits for it to end", job.ID)
+	}
+	return r.rescue(ctx, described)
+}
+
+// rescue fails the activities that an earlier process of this home had started,
+// so that their retries need not wait for a timeout. The home's lock proves that it is dead.
+func (r *relay) rescue(ctx context.Context, described *Described) error {
+	run := described.GetWorkflowExecutionInfo().GetExecution()
+	died := temporal.NewApplicationErrorWithOptions("the worker died", "WorkerDied", temporal.ApplicationErrorOptions{NextRetryDelay: time.Millisecond})
+	var errs []error
+	for _, pending := range described.GetPendingActivities() {
+		holder := pending.GetLastWorkerIdentity()
+		if pending.GetState() == enumspb.PENDING_ACTIVITY_STATE_STARTED && holder != r.Identity && strings.HasPrefix(holder, r.host.HomeID+"/") {
+			errs = append(errs, r.Client.CompleteActivityByID(ctx, r.Namespace, run.GetWorkflowId(), run.GetRunId(), pending.GetActivityId(), nil, died))
+		}
+	}
+	if r.FailTask != nil {
+		errs = append(errs, r.FailTask(ctx, described))
+	}
+	return errors.Join(errs...)
+}
+
+// resume wakes the jobs that were running when the last process ended. Jobs that
+// wait need nothing until they have news, unless their workflows are elsewhere.
+func (r *relay) resume(ctx context.Context) {
+	for {
+		err := r.wakeAll(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		r.host.Log.Warn().Err(err).Msg("not every job could be resumed yet")
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (r *relay) wakeAll(ctx context.Context) error {
+	query := store.Query{Statuses: []session.Status{session.StatusRunning}}
+	if r.New {
+		query.Statuses = session.Unfinished
+	}
+	jobs, err := r.store.Jobs(ctx, query)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, job := range jobs {
+		group.Go(func() error { return r.signal(ctx, job, workflows.SignalWake) })
+	}
+	if err := group.Wait(); err != nil || !r.New {
+		return err
+	}
+	return r.Settled()
+}

@@ -1,0 +1,109 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+)
+
+// Signals that the outbox sends, about what the log already holds. They carry
+// nothing, and one too many does no harm.
+const (
+	SignalWake      = "wake"      // the log has news
+	SignalInterrupt = "interrupt" // the log may ask for a cancel
+)
+
+// Signals that anyone with access to Temporal can send. An activity records each in the log.
+const (
+	SignalApproval = "approval" // carries an [Approval]
+	SignalMessage  = "message"  // carries a [Message]
+	SignalCancel   = "cancel"   // carries nothing
+)
+
+// Approval decides a request.
+type Approval struct {
+	Request string `json:"request"`
+	Approve *bool  `json:"approve,omitempty"`
+	Answer  string `json:"answer,omitempty"` // to a question, in place of Approve
+	Reason  string `json:"reason,omitempty"`
+	By      string `json:"by,omitempty"`
+}
+
+// Message is a message to the agent.
+type Message struct {
+	Text     string `json:"text"`
+	Delivery string `json:"delivery,omitempty"` // follow-up (the default), steer or inject
+	By       string `json:"by,omitempty"`
+}
+
+// signals is what a run has been told.
+type signals struct {
+	wakes, seen int // wakes so far, and as the latest step began
+	interrupted bool
+
+	channels   []workflow.ReceiveChannel
+	received   int
+	unrecorded []RecordInput
+}
+
+func (s *signals) hasNews() bool { return s.wakes != s.seen }
+
+// listen handles signals for the rest of the run. Cancelling the workflow counts
+// as a cancel signal, so it returns a context which that does not end.
+func (t *turn) listen(cancellable workflow.Context) workflow.Context {
+	ctx, _ := workflow.NewDisconnectedContext(cancellable)
+	selector := workflow.NewSelector(ctx)
+	on := func(name string, handle func(workflow.ReceiveChannel)) {
+		channel := workflow.GetSignalChannel(ctx, name)
+		t.channels = append(t.channels, channel)
+		selector.AddReceive(channel, func(c workflow.ReceiveChannel, _ bool) { handle(c) })
+	}
+	bring := func(in RecordInput) {
+		t.received++
+		in.Job, in.ID = t.Job, fmt.Sprintf("%s/%d", workflow.GetInfo(ctx).OriginalRunID, t.received)
+		t.unrecorded = append(t.unrecorded, in)
+	}
+	on(SignalWake, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); t.wakes++ })
+	on(SignalInterrupt, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); t.wakes++; t.interrupted = true })
+	on(SignalCancel, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); bring(RecordInput{Cancel: true}) })
+	on(SignalApproval, func(c workflow.ReceiveChannel) {
+		var approval Approval // left empty if it is malformed, which the log then notes
+		c.ReceiveAsync(&approval)
+		bring(RecordInput{Approval: &approval})
+	})
+	on(SignalMessage, func(c workflow.ReceiveChannel) {
+		var message Message
+		c.ReceiveAsync(&message)
+		bring(RecordInput{Message: &message})
+	})
+
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for {
+			selector.Select(ctx)
+		}
+	})
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		cancellable.Done().Receive(ctx, nil)
+		bring(RecordInput{Cancel: true})
+	})
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for workflow.Await(ctx, func() bool { return len(t.unrecorded) > 0 }) == nil {
+			if err := record(ctx, t.unrecorded[0]); err != nil {
+				workflow.GetLogger(ctx).Error("a signal could not be recorded", "error", err)
+			}
+			t.unrecorded = t.unrecorded[1:]
+		}
+	})
+	return ctx
+}
+
+// drain waits until every signal that the run has been sent is handled and recorded.
+func (s *signals) drain(ctx workflow.Context) error {
+	return workflow.Await(ctx, func() bool {
+		unread := len(s.unrecorded)
+		for _, channel := range s.channels {
+			unread += channel.Len()
+		}
+		return unread == 0
+	})
+}
