@@ -1,0 +1,12 @@
+# A shell, the file tools, and the project's instructions.
+patch:
+  - insert:
+      - {id: shell, name: shell}
+      - {id: sandbox-docker, name: sandbox-docker}
+      - {id: sandbox-os, name: sandbox-os}
+      - {id: sandbox-none, name: sandbox-none}
+      - {id: bash, name: tool-bash}
+      - {id: files, name: tool-files}
+      - {id: search, name: tool-search}
+      - {id: todo, name: tool-todo}
+      - {id: instructions, name: instructions}

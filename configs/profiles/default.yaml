@@ -1,0 +1,2 @@
+# One machine: a coding agent, with its log in SQLite.
+bundles: [base, coding]

@@ -1,0 +1,19 @@
+// Package suggest finds the name that a typing mistake was meant to be.
+package suggest
+
+import (
+	"fmt"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Hint is the end of an error message that offers the nearest name, or "" if none is near.
+func Hint(typed string, names []string) string {
+	hint, best := "", len(typed)/3+2
+	for _, name := range names {
+		if distance := levenshtein.ComputeDistance(typed, name); distance < best {
+			hint, best = fmt.Sprintf(": did you mean %q?", name), distance
+		}
+	}
+	return hint
+}

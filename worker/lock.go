@@ -1,0 +1,51 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/belay-harness/belay/internal/home"
+)
+
+// BusyError means that the home already has a daemon.
+type BusyError struct {
+	Home home.Home
+	PID  string
+}
+
+func (e *BusyError) Error() string {
+	return fmt.Sprintf("a daemon (pid %s) is already serving %s: `belay stop` stops it", e.PID, e.Home)
+}
+
+// lock makes this process the home's one daemon. The kernel releases the lock if it dies.
+func lock(ctx context.Context, h home.Home, standby bool) (unlock func(), err error) {
+	waiting := ctx
+	if !standby { // wait only for a client that is testing the lock
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, 300*time.Millisecond)
+		defer cancel()
+	}
+	file := flock.New(h.Lock())
+	if held, err := file.TryLockContext(waiting, 100*time.Millisecond); !held {
+		if ctx.Err() == nil && waiting.Err() != nil {
+			pid, _ := os.ReadFile(h.PID())
+			err = &BusyError{Home: h, PID: strings.TrimSpace(string(pid))}
+		}
+		return nil, err
+	}
+	unlock = func() {
+		_ = os.Remove(h.PID()) // one that is left behind is overwritten by the next daemon
+		_ = file.Unlock()
+	}
+	if err := os.WriteFile(h.PID(), []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600); err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}

@@ -1,0 +1,112 @@
+package profile_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/worker/profile"
+)
+
+type config struct {
+	Text string            `yaml:"text"`
+	Wait time.Duration     `yaml:"wait"`
+	Env  map[string]string `yaml:"env"`
+}
+
+func (c config) Validate() error {
+	if c.Wait < 0 {
+		return errors.New("wait is negative")
+	}
+	return nil
+}
+
+const bundle = `patch:
+  - insert:
+      - {id: a, name: first, config: {text: bundle, wait: 1s}}
+      - {id: b, name: first}
+`
+
+// compose mounts a profile of one bundle, with the home's patch and one more, and says what ran.
+func compose(t *testing.T, homePatch, patch string) (string, error) {
+	h := home.Home(t.TempDir())
+	for name, text := range map[string]string{
+		"profiles/mine.yaml": "bundles: [mine]", "bundles/mine.yaml": bundle, "patch.yaml": homePatch, "extra.yaml": patch,
+	} {
+		testkit.Check(t, errors.Join(os.MkdirAll(filepath.Dir(h.Path(name)), 0o700), os.WriteFile(h.Path(name), []byte(text), 0o600)))
+	}
+	var ran []string
+	plugin := func(name string) kernel.Plugin {
+		return kernel.Define(name, config{Text: "default"}, func(c *kernel.Context, config config) error {
+			ran = append(ran, fmt.Sprintf("%s=%s%v", c.ID(), name, config))
+			return nil
+		})
+	}
+	rows, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second")})
+	if err != nil {
+		return "", errors.New(strings.TrimPrefix(err.Error(), string(h)+"/"))
+	}
+	tree := kernel.New(func(err error) { t.Error(err) })
+	tree.Mount(tree.Root(), rows...)
+	return strings.Join(ran, " "), nil
+}
+
+func TestLaterPatchesWin(t *testing.T) {
+	got, err := compose(t, `
+patch:
+  - configure: [{id: a, config: {text: home}}]
+  - insert: [{id: c, name: first, before: a}, {id: d, name: first, after: a, config: &shared {env: {GITHUB_TOKEN: x, gpt-4.1: y}}}]
+  - replace: [{id: b, name: second, config: *shared}]
+`, `
+patch:
+  - configure: [{id: a, config: {text: flag}}]
+  - remove: [c]
+`)
+	want := "a=first{flag 1s map[]} d=first{default 0s map[GITHUB_TOKEN:x gpt-4.1:y]} b=second{default 0s map[GITHUB_TOKEN:x gpt-4.1:y]}"
+	if got != want || err != nil {
+		t.Fatalf("got %s, %v", got, err)
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const clean = "patch:\n  - remove:\n      - b\n"
+	for name, text := range map[string]string{
+		"BOM": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "markers": "---\n" + clean + "...\n",
+		"UTF-16": "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
+	} {
+		for _, blank := range []string{"", "# nothing yet\n", "patch:\n"} {
+			if got, err := compose(t, blank, text); got != "a=first{bundle 1s map[]}" || err != nil {
+				t.Errorf("%s after %q: %s, %v", name, blank, got, err)
+			}
+		}
+	}
+}
+
+func TestMistakeGivesFileAndLine(t *testing.T) {
+	for patch, want := range map[string]string{
+		"patch:\n  - remove: [aa]":                                       `extra.yaml:2: unknown id "aa": did you mean "a"?`,
+		"patch:\n\n  - insert: [{id: c, name: secnod}]":                  `extra.yaml:3: unknown plugin "secnod": did you mean "second"?`,
+		"patch:\n  - configure:\n    - id: a\n      config: {txt: x}":    `extra.yaml:4: unknown field "txt"`,
+		"patch:\n  - configure:\n    - id: a\n      config: {wait: -1s}": `extra.yaml:4: a: wait is negative`,
+		"patch:\n  - configure: [{id: a, config: {wait: soon}}]":         `extra.yaml:2: time: invalid duration "soon"`,
+		"patch:\n  - configure: [{id: a, config: {wait: 30}}]":           `extra.yaml:2: `,
+		"patch:\n  - insert: [{id: a, name: first}]":                     `extra.yaml:2: the id "a" is taken`,
+		"patch:\n  - delete: [a]":                                        `extra.yaml:2: unknown field "delete"`,
+		"patch:\n  - remove: [a\n":                                       `extra.yaml:2: `,
+		"patch: []\npatch: []":                                           `extra.yaml:2: `,
+		"patch: []\n---\npatch: []":                                      `extra.yaml:3: a second YAML document`,
+		"bundles: [mine]":                                                `extra.yaml:1: only a profile can name bundles`,
+		"just words":                                                     `extra.yaml:1: `,
+	} {
+		if _, err := compose(t, "", patch); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%q\n got %v\nwant %s", patch, err, want)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/rs/zerolog"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"google.golang.org/grpc"
+
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/relay"
+	"github.com/belay-harness/belay/worker/embedded"
+)
+
+// Cluster is the address of the cluster that the environment names for a home,
+// or "" if it is to use its embedded server.
+func Cluster(h home.Home) string {
+	if embedded.Owns(h.Path("temporal"), os.Getenv) {
+		return ""
+	}
+	return os.Getenv("TEMPORAL_ADDRESS")
+}
+
+// connect provides the connection to Temporal.
+func connect(ctx context.Context, c *kernel.Context, h *host.Host) error {
+	t := &relay.Temporal{Identity: fmt.Sprintf("%s/%d-%.4s", h.HomeID, os.Getpid(), rand.Text())}
+	var options client.Options
+	var name string // tells this Temporal from any other that the home has used
+	if Cluster(h.Home) != "" {
+		var err error
+		if options, err = envconfig.LoadDefaultClientOptions(); err != nil {
+			return fmt.Errorf("read the TEMPORAL_* settings: %w", err)
+		}
+		options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
+		name, t.Env = options.HostPort+"/"+options.Namespace, []string{"TEMPORAL_ADDRESS=" + options.HostPort, "TEMPORAL_NAMESPACE=" + options.Namespace}
+	} else {
+		server, err := embedded.Start(ctx, h.Home.Path("temporal"), h.Log)
+		if err != nil {
+			return err
+		}
+		if err := c.Defer(server.Stop); err != nil {
+			return err
+		}
+		options = client.Options{HostPort: server.Address, Namespace: embedded.Namespace, ConnectionOptions: client.ConnectionOptions{
+			TLS: server.TLS, DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
+		}}
+		name, t.Env, t.Embedded = server.ID, server.Env, true
+		t.FailTask = func(ctx context.Context, described *relay.Described) error {
+			return server.FailOrphanedTask(ctx, t.Client.WorkflowService(), described)
+		}
+	}
+	options.Identity, options.Logger = t.Identity, sdkLogger{h.Log}
+	options.WorkerHeartbeatInterval = -1
+
+	dialling, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	var err error
+	if t.Client, err = client.DialContext(dialling, options); err != nil {
+		return fmt.Errorf("cannot reach Temporal at %s (unset TEMPORAL_ADDRESS to use the embedded server): %w", options.HostPort, err)
+	}
+	t.Address, t.Namespace = options.HostPort, options.Namespace
+	marker := h.Home.Path("last-temporal")
+	last, _ := os.ReadFile(marker) // if it cannot be read, every open job is woken, which is safe
+	t.New, t.Settled = string(last) != name, func() error { return home.WriteFile(marker, []byte(name)) }
+	return errors.Join(c.Defer(func() error { t.Client.Close(); return nil }), relay.TemporalKey.Provide(c, t))
+}
+
+// sdkLogger passes the SDK's log to ours, a level lower: what it calls an error is a retry.
+type sdkLogger struct{ log zerolog.Logger }
+
+func (l sdkLogger) Debug(string, ...any)            {}
+func (l sdkLogger) Info(msg string, fields ...any)  { l.log.Trace().Fields(fields).Msg(msg) }
+func (l sdkLogger) Warn(msg string, fields ...any)  { l.log.Debug().Fields(fields).Msg(msg) }
+func (l sdkLogger) Error(msg string, fields ...any) { l.log.Warn().Fields(fields).Msg(msg) }
