@@ -1,0 +1,151 @@
+// Package client is the Go SDK: it submits, follows and steers jobs through a
+// home's daemon. The CLI is built on it.
+//
+// If there is no daemon, or it dies, the client starts one and repeats the
+// request. Every request is made so that repeating it changes nothing more.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/user"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/belay-harness/belay/internal/home"
+)
+
+// Options configure a client. The zero value suits a program that runs beside an installed belay.
+type Options struct {
+	Home       string // the default is BELAY_HOME, or the user's default home
+	Executable string // the binary that becomes the daemon; the default is belay on the PATH
+	// Upgrade has a daemon replaced if Executable, which must be this build, is newer than it.
+	Upgrade bool
+	Via     string // what the log says that inputs came through; the default is "sdk"
+}
+
+// Client is a connection to a home's daemon. It is safe for concurrent use.
+type Client struct {
+	options Options
+	home    home.Home
+	http    *http.Client
+	user    string
+
+	mu     sync.Mutex
+	daemon *Daemon // as last seen; nil if it has not been, or was lost
+}
+
+// New returns a client. The daemon is started by the first request that needs it.
+func New(options Options) (*Client, error) {
+	h, err := home.Open(options.Home)
+	if err != nil {
+		return nil, err
+	}
+	options.Executable, options.Via = cmp.Or(options.Executable, "belay"), cmp.Or(options.Via, "sdk")
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", h.Socket())
+	}
+	c := &Client{options: options, home: h, user: "uid " + strconv.Itoa(os.Getuid())}
+	c.http = &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: 30 * time.Second}}
+	if current, err := user.Current(); err == nil {
+		c.user = current.Username
+	}
+	return c, nil
+}
+
+// Close releases the client's connections. Jobs and the daemon go on.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// lostError means that the daemon went away, or is going, before it had answered.
+type lostError struct{ err error }
+
+func (e *lostError) Error() string { return e.err.Error() }
+
+// maxLosses is how many times in a row the daemon may be lost before the client gives up.
+const maxLosses = 25
+
+// persist runs try with a daemon, and again with a new one each time that it is
+// lost. try calls progress to show that this daemon was of some use.
+func (c *Client) persist(ctx context.Context, try func(progress func()) error) error {
+	for losses := 1; ; losses++ {
+		_, err := c.connect(ctx)
+		if err == nil {
+			err = try(func() { losses = 0 })
+		}
+		if _, lost := errors.AsType[*lostError](err); !lost || ctx.Err() != nil {
+			if err != nil && ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return err
+		}
+		if losses == maxLosses {
+			return fmt.Errorf("the daemon keeps dying (%w): see %s", err, c.home.Log())
+		}
+		c.mu.Lock()
+		c.daemon = nil
+		c.mu.Unlock()
+	}
+}
+
+// Call makes a request of the API, for a route that the client has no method
+// for. A nil body makes it a GET. The request must be safe to repeat.
+func Call[Out, In any](ctx context.Context, c *Client, path string, body *In) (out Out, err error) {
+	err = c.persist(ctx, func(func()) (err error) {
+		out, err = once[Out](ctx, c, path, body)
+		return err
+	})
+	return out, err
+}
+
+// noBody is the body of a GET.
+var noBody *struct{}
+
+func once[Out, In any](ctx context.Context, c *Client, path string, body *In) (out Out, err error) {
+	response, err := open(ctx, c, path, body)
+	if err != nil {
+		return out, err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&out); err != nil {
+		return out, &lostError{err}
+	}
+	return out, nil
+}
+
+func open[In any](ctx context.Context, c *Client, path string, body *In) (*http.Response, error) {
+	method, encoded := http.MethodGet, new(bytes.Buffer)
+	if body != nil {
+		method = http.MethodPost
+		if err := json.NewEncoder(encoded).Encode(body); err != nil {
+			return nil, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://belay/v1"+path, encoded)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, &lostError{err}
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
+	}
+	defer response.Body.Close()
+	refusal := &Error{}
+	if err := json.NewDecoder(response.Body).Decode(refusal); err != nil {
+		return nil, &lostError{err}
+	}
+	if response.StatusCode == http.StatusServiceUnavailable {
+		return nil, &lostError{refusal}
+	}
+	return nil, refusal
+}

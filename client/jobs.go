@@ -1,0 +1,166 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay-harness/belay/session"
+)
+
+// Submit creates a job. Once it returns, the job survives any crash.
+func (c *Client) Submit(ctx context.Context, sub Submission) (Job, error) {
+	if err := CheckText("prompt", sub.Prompt); err != nil {
+		return Job{}, err
+	}
+	sub.ID = cmp.Or(sub.ID, strings.ToLower(rand.Text()[:10]))
+	if err := c.complete(ctx, &sub); err != nil {
+		return Job{}, err
+	}
+	return Call[Job](ctx, c, "/jobs", &sub)
+}
+
+// Doctor checks all that such a job would depend on. The prompt is not used.
+func (c *Client) Doctor(ctx context.Context, sub Submission) ([]Finding, error) {
+	if err := c.complete(ctx, &sub); err != nil {
+		return nil, err
+	}
+	return Call[[]Finding](ctx, c, "/doctor", &sub)
+}
+
+// complete adds what only this process knows: its directory and its environment.
+func (c *Client) complete(ctx context.Context, sub *Submission) (err error) {
+	s := &sub.Settings
+	if s.Workspace, err = filepath.Abs(s.Workspace); err != nil {
+		return err
+	}
+	s.Mounts = slices.Clone(s.Mounts)
+	for i, mount := range s.Mounts {
+		if s.Mounts[i], err = filepath.Abs(mount); err != nil {
+			return err
+		}
+	}
+	s.Path, s.UserHome = cmp.Or(s.Path, os.Getenv("PATH")), cmp.Or(s.UserHome, os.Getenv("HOME"))
+	s.DockerHost = cmp.Or(s.DockerHost, os.Getenv("DOCKER_HOST"))
+	return c.sign(ctx, &sub.Sender, s.Env)
+}
+
+// CheckText refuses a prompt or a message that cannot be sent as it is.
+func CheckText(what, text string) error {
+	var problem string
+	switch {
+	case len(text) > MaxText:
+		problem = fmt.Sprintf("is over the limit of %d MiB: put the bulk in a file that the agent can read", MaxText>>20)
+	case strings.TrimSpace(text) == "":
+		problem = "is empty"
+	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
+		problem = "is not UTF-8 text"
+	default:
+		return nil
+	}
+	return &Error{Code: Invalid, Message: "the " + what + " " + problem}
+}
+
+// sign fills in a sender, with the providers' variables and the named ones.
+func (c *Client) sign(ctx context.Context, s *Sender, names []string) error {
+	s.Input, s.By, s.Via = cmp.Or(s.Input, rand.Text()[:16]), cmp.Or(s.By, c.user), cmp.Or(s.Via, c.options.Via)
+	if s.Env != nil {
+		return nil
+	}
+	daemon, err := c.Daemon(ctx)
+	s.Env = Env{}
+	for _, name := range slices.Concat(daemon.Variables, names) {
+		if value, set := os.LookupEnv(name); set {
+			s.Env[name] = value
+		}
+	}
+	return err
+}
+
+// Job returns a job. Here and elsewhere, a unique prefix of an id is enough.
+func (c *Client) Job(ctx context.Context, id string) (Job, error) {
+	path, err := jobPath(id)
+	if err != nil {
+		return Job{}, err
+	}
+	return Call[Job](ctx, c, path, noBody)
+}
+
+func jobPath(id string) (string, error) {
+	if !session.ValidID(id) {
+		return "", &Error{Code: NotFound, Message: fmt.Sprintf("there is no job %.80q: `belay ls` lists them", id)}
+	}
+	return "/jobs/" + id, nil
+}
+
+// Jobs lists the jobs that have one of the statuses, or else all, the newest first.
+func (c *Client) Jobs(ctx context.Context, statuses ...session.Status) ([]Job, error) {
+	query := url.Values{}
+	for _, status := range statuses {
+		query.Add("status", string(status))
+	}
+	return Call[[]Job](ctx, c, "/jobs?"+query.Encode(), noBody)
+}
+
+// Send puts a message in a job's inbox.
+func (c *Client) Send(ctx context.Context, id string, message Message) (Job, error) {
+	if err := CheckText("message", message.Text); err != nil {
+		return Job{}, err
+	}
+	return act(ctx, c, id, "messages", &message, &message.Sender)
+}
+
+// Decide approves, denies or answers a request. The first decision stands, and a later one is a [Conflict].
+func (c *Client) Decide(ctx context.Context, id string, decision Decision) (Job, error) {
+	return act(ctx, c, id, "decisions", &decision, &decision.Sender)
+}
+
+// Cancel stops a job's turn and its commands, and drops its inbox. It returns
+// once that is sure to happen; [Client.Wait] returns once it has.
+func (c *Client) Cancel(ctx context.Context, id string) (Job, error) {
+	return c.command(ctx, id, "cancel")
+}
+
+// Pause lets what a job is running finish, and has it start nothing more.
+func (c *Client) Pause(ctx context.Context, id string) (Job, error) {
+	return c.command(ctx, id, "pause")
+}
+
+// Resume ends a pause, whatever its cause. The job goes on from the same step.
+func (c *Client) Resume(ctx context.Context, id string) (Job, error) {
+	return c.command(ctx, id, "resume")
+}
+
+func (c *Client) command(ctx context.Context, id, name string) (Job, error) {
+	sender := &Sender{}
+	return act(ctx, c, id, name, sender, sender)
+}
+
+// act posts an input, of which sender is a part, to a job.
+func act[In any](ctx context.Context, c *Client, id, route string, input *In, sender *Sender) (Job, error) {
+	job, err := c.Job(ctx, id)
+	if err == nil {
+		err = c.sign(ctx, sender, job.Settings.Env)
+	}
+	if err != nil {
+		return Job{}, err
+	}
+	return Call[Job](ctx, c, "/jobs/"+job.ID+"/"+route, input)
+}
+
+// Login stores a key, and returns the provider and the endpoint that it is for.
+func (c *Client) Login(ctx context.Context, login Login) (Login, error) {
+	sender := Sender{Env: login.Env}
+	if err := c.sign(ctx, &sender, nil); err != nil {
+		return Login{}, err
+	}
+	login.Env = sender.Env
+	return Call[Login](ctx, c, "/login", &login)
+}

@@ -1,0 +1,92 @@
+package client
+
+import (
+	"github.com/belay-harness/belay/internal/build"
+	"github.com/belay-harness/belay/session"
+)
+
+// MaxText is the longest prompt, message, reason or answer, in bytes.
+const MaxText = 10 << 20
+
+// Job is a job at a glance.
+type Job = session.Summary
+
+// Env holds environment variables: the providers', and those that a job's settings name.
+// The client fills it from its own environment, so a key changed there counts from the next request.
+type Env map[string]string
+
+// Submission is a new job.
+type Submission struct {
+	// ID makes submitting repeatable: if a job has it, that job is returned. The default is random.
+	ID     string `json:"id"`
+	Prompt string `json:"prompt"`
+	// Settings may be left empty. The workspace is then the current directory.
+	Settings session.Settings `json:"settings"`
+	Sender
+}
+
+// Sender is who sends a request. The client fills in what is left empty.
+type Sender struct {
+	session.Origin
+	Env Env `json:"env,omitempty"`
+}
+
+// Message is a message to a job's agent.
+type Message struct {
+	Text     string           `json:"text"`
+	Delivery session.Delivery `json:"delivery,omitempty"` // the default is a follow-up
+	Sender
+}
+
+// Decision settles a request for an approval or an answer.
+type Decision struct {
+	Request string          `json:"request,omitempty"` // may be left out when only one waits
+	Verdict session.Verdict `json:"verdict"`
+	Reason  string          `json:"reason,omitempty"`
+	Answer  string          `json:"answer,omitempty"`
+	Always  bool            `json:"always,omitempty"` // remember the request's rules for this job
+	Sender
+}
+
+// Login stores a provider's key for the endpoint that Env names, or else the provider's own.
+type Login struct {
+	Provider string `json:"provider,omitempty"` // the default is the profile's first
+	Key      string `json:"key,omitempty"`      // empty removes the stored key
+	Endpoint string `json:"endpoint,omitempty"` // set in the response
+	Env      Env    `json:"env,omitempty"`
+}
+
+// Daemon describes the daemon.
+type Daemon struct {
+	build.Stamp
+	PID       int      `json:"pid"`
+	Cluster   string   `json:"cluster,omitempty"` // the address of its Temporal, unless that is embedded
+	Temporal  []string `json:"temporal"`          // NAME=value: what the stock CLI needs
+	Variables []string `json:"variables"`         // the environment variables that its providers read
+}
+
+// Finding is the result of one of the doctor's checks.
+type Finding struct {
+	Check  string `json:"check"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"` // what was found and, if it is not OK, how to mend it
+}
+
+// Code says what kind of error the daemon returned.
+type Code string
+
+// The codes.
+const (
+	Invalid  Code = "invalid"   // something that was given is wrong
+	NotFound Code = "not-found" // there is no such job
+	Conflict Code = "conflict"  // the job is not in a state for it
+	Failed   Code = "failed"    // it could not be done
+)
+
+// Error is an error from the daemon.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }

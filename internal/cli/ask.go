@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/view"
+	"github.com/belay-harness/belay/session"
+)
+
+// typeAhead is how long a prompt must have been up for a line to count as its
+// answer. What was typed earlier was not typed in answer to it.
+const typeAhead = 50 * time.Millisecond
+
+// asker puts a job's requests to the person at the terminal.
+type asker struct {
+	screen *view.Screen
+	typed  chan line // nil until the first request, so that a job which asks nothing leaves stdin alone
+	asking *session.Asked
+	since  time.Time
+}
+
+type line struct {
+	text string
+	at   time.Time
+	err  error
+}
+
+func (a *asker) lines() <-chan line {
+	if a == nil {
+		return nil
+	}
+	return a.typed
+}
+
+// ask shows the job's first request, unless it is up already, and reports whether one is.
+func (a *asker) ask(job client.Job) bool {
+	if job.Status != session.StatusWaiting {
+		a.asking = nil
+		return false
+	}
+	if first := job.Pending[0]; a.asking == nil || a.asking.ID != first.ID {
+		a.asking, a.since = &first, time.Now()
+		a.screen.Print(a.screen.Request(job.ID, first))
+		a.prompt()
+	}
+	if a.typed == nil {
+		a.typed = make(chan line, 64)
+		go func() {
+			for stdin, last := bufio.NewReader(os.Stdin), (line{}); last.err == nil; a.typed <- last {
+				last.text, last.err = stdin.ReadString('\n')
+				last.at = time.Now()
+			}
+		}()
+	}
+	return true
+}
+
+func (a *asker) prompt() {
+	switch {
+	case a.asking.Kind == session.Question:
+		a.screen.Print("Your answer: ")
+	case len(a.asking.Always) > 0:
+		a.screen.Print("Approve? y, a (always), or n and an optional reason: ")
+	default:
+		a.screen.Print("Approve? y, or n and an optional reason: ")
+	}
+}
+
+func (a *asker) answer(in invocation, job client.Job, typed line) error {
+	if typed.err != nil {
+		a.screen.Print(a.screen.NextSteps(job))
+		return exitPerson
+	}
+	if a.asking == nil || typed.at.Sub(a.since) < typeAhead {
+		return nil
+	}
+	a.screen.Entered()
+	decision, understood := parseDecision(*a.asking, strings.TrimSpace(typed.text))
+	if !understood {
+		a.prompt()
+		return nil
+	}
+	_, err := in.Decide(in.ctx, job.ID, decision)
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == client.Conflict {
+		a.screen.Print(view.Safe(refusal.Message) + "\n")
+		return nil
+	}
+	return err
+}
+
+func parseDecision(asked session.Asked, text string) (d client.Decision, understood bool) {
+	d.Request = asked.ID
+	if asked.Kind == session.Question {
+		d.Verdict, d.Answer = session.Answered, text
+		if n, err := strconv.Atoi(text); err == nil && n >= 1 && n <= len(asked.Options) && !slices.Contains(asked.Options, text) {
+			d.Answer = asked.Options[n-1]
+		}
+		return d, text != ""
+	}
+	word, rest, _ := strings.Cut(text, " ")
+	switch strings.ToLower(strings.TrimRight(word, ",.:")) {
+	case "y", "yes":
+		d.Verdict = session.Approved
+		return d, rest == ""
+	case "a", "always":
+		d.Verdict, d.Always = session.Approved, true
+		return d, rest == "" && len(asked.Always) > 0
+	case "n", "no":
+		d.Verdict, d.Reason = session.Denied, strings.TrimSpace(rest)
+		return d, true
+	}
+	return d, false
+}

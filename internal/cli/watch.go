@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-harness/belay/internal/view"
+	"github.com/belay-harness/belay/session"
+)
+
+func lsCommand() *cobra.Command {
+	var asJSON bool
+	return jsonFlag(command("ls", "List jobs, the newest first", 0, 0, func(in invocation) error {
+		jobs, err := in.Jobs(in.ctx)
+		switch {
+		case err != nil:
+			return err
+		case asJSON:
+			return printJSON(jobs)
+		case len(jobs) == 0:
+			fmt.Fprintln(os.Stderr, "No jobs yet: `belay run PROMPT` starts one.")
+			return nil
+		}
+		return view.List(os.Stdout, jobs)
+	}), &asJSON, "print a JSON array")
+}
+
+func showCommand() *cobra.Command {
+	var asJSON bool
+	return jsonFlag(command("show JOB", "Show where a job stands", 1, 1, func(in invocation) error {
+		job, err := in.Job(in.ctx, in.args[0])
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(job)
+		}
+		_, err = fmt.Print(view.PaletteFor(os.Stdout).Job(job))
+		return err
+	}), &asJSON, "print a JSON object")
+}
+
+func logCommand() *cobra.Command {
+	var asJSON, follow bool
+	command := command("log JOB", "Print a job's events", 1, 1, func(in invocation) error {
+		for update, err := range in.Follow(in.ctx, in.args[0], 0) {
+			switch {
+			case update.Job != nil && (!follow || update.Job.Status.Finished()):
+				return nil
+			case update.Event != nil && asJSON:
+				err = printJSON(update.Event)
+			case update.Event != nil:
+				_, err = fmt.Print(view.LogLine(*update.Event))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the job finishes")
+	return jsonFlag(command, &asJSON, "print each event whole, as a line of JSON")
+}
+
+// request is a pending request, with its job.
+type request struct {
+	Job string `json:"job"`
+	session.Asked
+}
+
+func approvalsCommand() *cobra.Command {
+	var asJSON bool
+	return jsonFlag(command("approvals", "Show every approval and question that waits for a person", 0, 0, func(in invocation) error {
+		jobs, err := in.Jobs(in.ctx, session.StatusWaiting, session.StatusPaused)
+		if err != nil {
+			return err
+		}
+		requests := []request{}
+		for _, job := range jobs {
+			for _, asked := range job.Pending {
+				requests = append(requests, request{job.ID, asked})
+			}
+			if len(job.Pending) > 0 && !asJSON {
+				fmt.Println(view.PaletteFor(os.Stdout).NextSteps(job))
+			}
+		}
+		if asJSON {
+			return printJSON(requests)
+		}
+		if len(requests) == 0 {
+			fmt.Fprintln(os.Stderr, "Nothing is waiting.")
+		}
+		return nil
+	}), &asJSON, "print a JSON array")
+}

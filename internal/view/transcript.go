@@ -1,0 +1,197 @@
+package view
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/session"
+)
+
+const (
+	lineWidth   = 160
+	outputLines = 4
+	diffLines   = 40
+)
+
+// Transcript tells the story of a log on a screen.
+type Transcript struct {
+	Screen *Screen
+	// Prompts shows the first prompt too, which whoever has just typed it does not need.
+	Prompts bool
+
+	reasoning, text echo
+	calls           map[session.CallKey]*call
+	last            session.CallKey // the call whose line was the last to be written
+}
+
+type call struct {
+	line  string
+	began time.Time
+}
+
+// echo writes a stream's text once, though a failed attempt may have written some of it.
+type echo struct {
+	shown   []byte
+	reached int // how much of shown this attempt has repeated
+}
+
+// fresh returns what of a piece is new. If it contradicts what was shown, it returns this attempt's whole text.
+func (e *echo) fresh(piece string) (text string, restart bool) {
+	overlap := min(len(piece), len(e.shown)-e.reached)
+	if restart = piece[:overlap] != string(e.shown[e.reached:e.reached+overlap]); restart {
+		piece, overlap, e.shown, e.reached = string(e.shown[:e.reached])+piece, 0, nil, 0
+	}
+	e.shown, e.reached = append(e.shown, piece[overlap:]...), e.reached+len(piece)
+	return piece[overlap:], restart
+}
+
+// rest is the part of a whole text that this attempt has yet to stream.
+func (e *echo) rest(whole string) string { return whole[min(e.reached, len(whole)):] }
+
+// Event shows the next event.
+func (t *Transcript) Event(e session.Event) error {
+	data, err := e.Decode()
+	switch d := data.(type) {
+	case *session.Started:
+		t.Screen.Print(t.Screen.Heading(d.Job, d.Settings))
+	case *session.Queued:
+		if t.Prompts || e.Seq > 2 {
+			t.note(bold, "> ", d.Text)
+		}
+	case *session.StepStart:
+		t.reasoning, t.text, t.calls = echo{}, echo{}, map[session.CallKey]*call{}
+	case *session.RequestStart:
+		t.reasoning.reached, t.text.reached = 0, 0
+	case *session.Chunk:
+		t.stream(d.Reasoning, d.Text)
+	case *session.Reply:
+		t.stream(t.reasoning.rest(d.Reasoning), t.text.rest(d.Text))
+		t.Screen.Print("")
+	case *session.RequestFailed:
+		if !d.RetryAt.IsZero() {
+			t.note(yellow, "! ", fmt.Sprintf("%s; trying %s in %s", d.Error, cmp.Or(d.Model, "again"), Duration(d.RetryAt.Sub(e.Time))))
+		}
+	case *session.ToolCall:
+		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time}
+	case *session.ToolStarted:
+		t.announce(d.Key).began = e.Time
+	case *session.ToolAttached:
+		t.announce(d.Key)
+		t.Screen.Print(t.Screen.paint(yellow, "  ↻ picked up again after an interruption") + "\n")
+	case *session.ToolResult:
+		t.result(d, e.Time)
+	case *session.Decided:
+		t.note(dim, "  ", decision(d))
+	case *session.Paused:
+		t.last = ""
+		t.Screen.Print(t.Screen.Pause(session.Summary{Reason: d.Reason, ResumeAt: d.Until}))
+	case *session.Resumed:
+		t.note(dim, "", "resumed")
+	case *session.Notice:
+		t.note(dim, "", d.Text)
+	}
+	return err
+}
+
+func (t *Transcript) note(c colour, prefix, text string) {
+	t.last = ""
+	t.Screen.Print(t.Screen.paint(c, prefix+Line(text, 1000)) + "\n")
+}
+
+func (t *Transcript) stream(reasoning, text string) {
+	t.last = ""
+	for _, part := range []struct {
+		echo   *echo
+		colour colour
+		piece  string
+	}{{&t.reasoning, dim, reasoning}, {&t.text, plain, text}} {
+		begins := len(part.echo.shown) == 0
+		fresh, restart := part.echo.fresh(part.piece)
+		if restart {
+			t.note(dim, "", "(the reply was interrupted, and starts again)")
+		} else if begins && fresh != "" {
+			t.Screen.Print("")
+		}
+		t.Screen.stream(part.colour, fresh)
+	}
+}
+
+// describe is a call's name, and the argument that says most.
+func (t *Transcript) describe(d *session.ToolCall) string {
+	var args struct {
+		Command  string         `json:"command"`
+		FilePath string         `json:"file_path"`
+		Pattern  string         `json:"pattern"`
+		Question string         `json:"question"`
+		Todos    []session.Todo `json:"todos"`
+	}
+	subject := d.Arguments
+	if json.Unmarshal([]byte(d.Arguments), &args) == nil {
+		if subject = cmp.Or(args.Command, args.FilePath, args.Pattern, args.Question, subject); args.Todos != nil {
+			subject = ""
+		}
+	}
+	return t.Screen.paint(cyan, "● ") + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(subject, lineWidth) + "\n"
+}
+
+// announce writes a call's line, unless that is what the screen ends with.
+func (t *Transcript) announce(key session.CallKey) *call {
+	if t.last != key {
+		t.Screen.Print(t.calls[key].line)
+	}
+	t.last = key
+	return t.calls[key]
+}
+
+func (t *Transcript) result(d *session.ToolResult, at time.Time) {
+	s, took := t.Screen, at.Sub(t.announce(d.Key).began)
+	switch {
+	case d.IsError || d.Unknown:
+		s.Print(s.block(tail(d.Text), 0, all(red)))
+	case d.Diff != "":
+		_, hunks, _ := strings.Cut(d.Diff, "\n@@")
+		s.Print(s.block(Safe(strings.ReplaceAll("@@"+hunks, "\r\n", "\n")), diffLines, diffColour))
+	case d.Todos != nil:
+		s.Print(s.todos(d.Todos))
+	case d.ExitCode != nil:
+		outcome := s.paint(dim, "done")
+		if *d.ExitCode != 0 {
+			outcome = s.paint(red, fmt.Sprint("exit ", *d.ExitCode))
+		}
+		s.Print(s.block(tail(d.Text), 0, all(dim)) + "  " + s.paint(dim, "└ ") + outcome + s.paint(dim, " · "+Duration(took)) + "\n")
+	}
+}
+
+// tail is the last few lines of some output.
+func tail(text string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	if hidden := len(lines) - outputLines; hidden > 1 {
+		lines = append([]string{fmt.Sprintf("… %d earlier lines", hidden)}, lines[hidden:]...)
+	}
+	for i, line := range lines {
+		lines[i] = Line(line, 2*lineWidth)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func decision(d *session.Decided) string {
+	text := d.Request + " " + string(d.Verdict)
+	if d.By != "" {
+		text += " by " + d.By
+	}
+	if d.Via != "" {
+		text += " (" + d.Via + ")"
+	}
+	if detail := cmp.Or(d.Answer, d.Reason); detail != "" {
+		text += ": " + detail
+	}
+	return text
+}
+
+// LogLine is an event as one line.
+func LogLine(e session.Event) string {
+	return fmt.Sprintf("%5d %s %-17s %s\n", e.Seq, e.Time.Local().Format("15:04:05.000"), e.Type, Line(string(e.Data), 200))
+}

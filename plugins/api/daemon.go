@@ -1,0 +1,67 @@
+package api
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/doctor"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/llm"
+)
+
+func (a *api) daemon(*http.Request, struct{}) (client.Daemon, error) {
+	daemon := client.Daemon{Stamp: a.host.Build, PID: os.Getpid(), Temporal: a.temporal.Env, Variables: llm.Variables(a.scope)}
+	if !a.temporal.Embedded {
+		daemon.Cluster = a.temporal.Address
+	}
+	return daemon, nil
+}
+
+func (a *api) stop(*http.Request, struct{}) (struct{}, error) {
+	a.host.Stop()
+	return struct{}{}, nil
+}
+
+func (a *api) login(_ *http.Request, login client.Login) (client.Login, error) {
+	provider, err := llm.Named(a.scope, login.Provider)
+	if err != nil {
+		return client.Login{}, err
+	}
+	info, key := provider.Info(), strings.TrimSpace(login.Key)
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }) {
+		return client.Login{}, journal.Invalidf("that is not a key: it has spaces, or characters that a key cannot have")
+	}
+	endpoint := llm.Shell(login.Env).Access(info).Endpoint
+	if err := llm.CheckEndpoint(info, endpoint); err != nil {
+		return client.Login{}, err
+	}
+	return client.Login{Provider: info.Name, Endpoint: endpoint}, a.credentials.Login(endpoint, key)
+}
+
+func (a *api) doctor(r *http.Request, sub client.Submission) ([]client.Finding, error) {
+	if err := a.resolve(&sub); err != nil {
+		return nil, err
+	}
+	checks := doctor.Checks.All(a.scope)
+	findings := make([]client.Finding, len(checks))
+	var wg sync.WaitGroup
+	for i, check := range checks {
+		wg.Go(func() {
+			findings[i] = client.Finding{Check: check.Name, OK: true}
+			err := kernel.Contain(func() (err error) {
+				findings[i].Detail, err = check.Run(r.Context(), journal.Submission{Settings: sub.Settings, Env: sub.Env})
+				return err
+			})
+			if err != nil {
+				findings[i].OK, findings[i].Detail = false, err.Error()
+			}
+		})
+	}
+	wg.Wait()
+	return findings, nil
+}

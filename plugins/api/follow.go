@@ -1,0 +1,110 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/journal"
+)
+
+const (
+	// pace lets events gather between reads, so that watching a quick job does not slow it.
+	pace = 20 * time.Millisecond
+	// diskFull is the room below which a job that has gone quiet is taken to be waiting for more.
+	diskFull = 1 << 20
+)
+
+// follow streams a job's events as server-sent events, each a [client.Update].
+func (a *api) follow(w http.ResponseWriter, r *http.Request) {
+	after, err := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after"), "0"), 10, 64)
+	if err != nil {
+		refuse(w, journal.Invalidf("after must be the seq of an event"))
+		return
+	}
+	job, err := a.show(r, struct{}{})
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	grown, stop := a.journal.Watch(job.ID)
+	defer stop()
+	w.Header().Set("Content-Type", "text/event-stream")
+	s := &stream{api: a, w: w, job: job.ID, after: after}
+	for err == nil {
+		if err = s.catchUp(r.Context()); err == nil {
+			err = s.await(r.Context(), grown)
+		}
+	}
+}
+
+type stream struct {
+	*api
+	w       http.ResponseWriter
+	job     string
+	after   int64
+	flushed time.Time
+}
+
+// catchUp sends the events that the follower lacks, and then where they leave the job.
+func (s *stream) catchUp(ctx context.Context) error {
+	job, err := s.store.Job(ctx, s.job)
+	if err != nil {
+		return err
+	}
+	for s.after < job.Seq {
+		events, err := s.store.Events(ctx, s.job, s.after)
+		if err != nil || len(events) == 0 {
+			return cmp.Or(err, fmt.Errorf("the log of job %s ends early", s.job))
+		}
+		for _, e := range events[:min(int64(len(events)), job.Seq-s.after)] {
+			s.after = e.Seq
+			if err := s.send(client.Update{Event: &e}); err != nil {
+				return err
+			}
+		}
+	}
+	return s.send(client.Update{Job: &job})
+}
+
+// await returns when the log has grown, and meanwhile tells the follower of a full disk.
+func (s *stream) await(ctx context.Context, grown <-chan struct{}) error {
+	for warned := false; ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-grown:
+			time.Sleep(pace - time.Since(s.flushed))
+			return nil
+		case <-time.After(2 * time.Second):
+		}
+		if free, err := s.host.Home.Free(); err == nil && free < diskFull && !warned {
+			warned = true
+			trouble := fmt.Sprintf("the disk that holds %s is full: make room, and the job carries on", s.host.Home)
+			if err := s.send(client.Update{Trouble: trouble}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *stream) send(update client.Update) error {
+	if update.Event != nil {
+		fmt.Fprintf(s.w, "id: %d\n", update.Event.Seq)
+	}
+	fmt.Fprint(s.w, "data: ")
+	data := json.NewEncoder(s.w)
+	data.SetEscapeHTML(false)
+	err := data.Encode(update)
+	fmt.Fprint(s.w, "\n")
+	if err != nil || update.Event != nil {
+		return err
+	}
+	s.flushed = time.Now()
+	return http.NewResponseController(s.w).Flush()
+}

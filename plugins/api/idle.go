@@ -1,0 +1,71 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// door counts requests in and out, so that the daemon never exits over one that it has acknowledged.
+type door struct {
+	mu     sync.Mutex
+	inside int
+	last   time.Time
+	shut   bool
+}
+
+func (d *door) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer d.pass(-1)
+		if shut := d.pass(1); shut {
+			respond(w, http.StatusServiceUnavailable, client.Error{Code: client.Failed, Message: "the daemon is stopping"})
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (d *door) pass(n int) (shut bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.inside, d.last = d.inside+n, time.Now()
+	return d.shut
+}
+
+// shutIf shuts the door if nobody has used it for that long, and busy reports no work.
+func (d *door) shutIf(unused time.Duration, busy func() bool) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.shut = d.inside == 0 && time.Since(d.last) >= unused && !busy()
+	return d.shut
+}
+
+func (a *api) exitWhenIdle(ctx context.Context) {
+	if a.host.IdleExit <= 0 {
+		return
+	}
+	busy := func() bool {
+		open, err := a.store.Jobs(ctx, store.Query{Statuses: session.Unfinished, Limit: 1})
+		if err != nil || len(open) > 0 {
+			return true
+		}
+		undelivered, _ := a.journal.Undelivered(ctx)
+		return undelivered
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(a.host.IdleExit / 4):
+		}
+		if a.door.shutIf(a.host.IdleExit, busy) {
+			a.host.Stop()
+			return
+		}
+	}
+}

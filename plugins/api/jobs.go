@@ -1,0 +1,156 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+func (a *api) list(r *http.Request, _ struct{}) ([]client.Job, error) {
+	var query store.Query
+	for _, status := range r.URL.Query()["status"] {
+		query.Statuses = append(query.Statuses, session.Status(status))
+	}
+	return a.store.Jobs(r.Context(), query)
+}
+
+// show finds the job that the path names, by its id or by a prefix of that.
+func (a *api) show(r *http.Request, _ struct{}) (client.Job, error) {
+	id := r.PathValue("job")
+	if job, err := a.store.Job(r.Context(), id); !errors.Is(err, store.ErrNotFound) {
+		return job, err
+	}
+	jobs, err := a.store.Jobs(r.Context(), store.Query{Prefix: id, Limit: 2})
+	switch {
+	case err != nil:
+		return client.Job{}, err
+	case len(jobs) == 0:
+		return client.Job{}, errorf(client.NotFound, "there is no job %q: `belay ls` lists them", id)
+	case len(jobs) > 1:
+		return client.Job{}, errorf(client.Invalid, "%q could be job %s or job %s: give more of the id", id, jobs[0].ID, jobs[1].ID)
+	}
+	return jobs[0], nil
+}
+
+// input commits the event that decide chooses for the job, unless it chooses none or the
+// sender has sent it before. The sender's key and variables count from here on.
+func (a *api) input(r *http.Request, from client.Sender, decide func(*session.State) (session.Data, error)) (client.Job, error) {
+	ctx := r.Context()
+	found, err := a.show(r, struct{}{})
+	if err != nil {
+		return found, err
+	}
+	job, err := a.journal.Job(ctx, found.ID)
+	if err != nil {
+		return found, err
+	}
+	err = a.credentials.Keep(job.ID, a.secrets(job.Settings, from.Env), func() error {
+		return job.Update(ctx, func(s *session.State) ([]session.Data, error) {
+			if s.HasInput(from.Input) {
+				return nil, nil
+			}
+			data, err := decide(s)
+			if data == nil {
+				return nil, err
+			}
+			return []session.Data{data}, err
+		})
+	})
+	if err != nil {
+		return found, err
+	}
+	return a.store.Job(ctx, job.ID)
+}
+
+func (a *api) send(r *http.Request, m client.Message) (client.Job, error) {
+	m.Delivery = cmp.Or(m.Delivery, session.FollowUp)
+	if !m.Delivery.Valid() {
+		return client.Job{}, journal.Invalidf("unknown delivery %q: choose follow-up, steer or inject", m.Delivery)
+	}
+	if err := client.CheckText("message", m.Text); err != nil {
+		return client.Job{}, err
+	}
+	return a.input(r, m.Sender, func(*session.State) (session.Data, error) {
+		return &session.Queued{Origin: m.Origin, Delivery: m.Delivery, Text: m.Text}, nil
+	})
+}
+
+func (a *api) decide(r *http.Request, d client.Decision) (client.Job, error) {
+	var err error
+	switch {
+	case d.Verdict == session.Answered:
+		err = client.CheckText("answer", d.Answer)
+	case d.Verdict != session.Approved && d.Verdict != session.Denied:
+		err = journal.Invalidf("unknown verdict %q: choose approved, denied or answered", d.Verdict)
+	case d.Reason != "":
+		err = client.CheckText("reason", d.Reason)
+	}
+	if err != nil {
+		return client.Job{}, err
+	}
+	return a.input(r, d.Sender, func(s *session.State) (_ session.Data, err error) {
+		decided := &session.Decided{Origin: d.Origin, Request: d.Request, Verdict: d.Verdict, Reason: d.Reason, Answer: d.Answer, Always: d.Always}
+		if d.Request == "" {
+			decided.Request, err = onlyRequest(s, d.Verdict)
+		}
+		return decided, err
+	})
+}
+
+// onlyRequest is the one pending request that the verdict could be meant for.
+func onlyRequest(s *session.State, verdict session.Verdict) (string, error) {
+	pending := s.Pending()
+	if len(pending) > 1 {
+		pending = slices.DeleteFunc(pending, func(asked session.Asked) bool {
+			return verdict != session.Denied && (asked.Kind == session.Question) != (verdict == session.Answered)
+		})
+	}
+	var ids []string
+	for _, asked := range pending {
+		ids = append(ids, asked.ID)
+	}
+	switch len(ids) {
+	case 0:
+		return "", errorf(client.Conflict, "job %s has no such request waiting: it is %s", s.ID, s.Summary().Status)
+	case 1:
+		return ids[0], nil
+	}
+	return "", errorf(client.Invalid, "job %s has %d requests waiting: name one of %s", s.ID, len(ids), strings.Join(ids, ", "))
+}
+
+func (a *api) cancel(r *http.Request, from client.Sender) (client.Job, error) {
+	return a.input(r, from, func(s *session.State) (session.Data, error) {
+		if !s.Open() {
+			return nil, nil
+		}
+		return &session.CancelRequested{Origin: from.Origin}, nil
+	})
+}
+
+func (a *api) pause(r *http.Request, from client.Sender) (client.Job, error) {
+	return a.input(r, from, func(s *session.State) (session.Data, error) {
+		if !s.Open() || s.Cancelling {
+			return nil, errorf(client.Conflict, "job %s has nothing left to pause", s.ID)
+		}
+		return &session.Paused{Origin: from.Origin, Cause: session.ByPerson, Reason: cmp.Or(from.By, "a person") + " asked for a pause"}, nil
+	})
+}
+
+func (a *api) resume(r *http.Request, from client.Sender) (client.Job, error) {
+	return a.input(r, from, func(s *session.State) (session.Data, error) {
+		switch {
+		case s.Pause != nil:
+			return &session.Resumed{Origin: from.Origin}, nil
+		case s.Open():
+			return nil, nil
+		}
+		return nil, errorf(client.Conflict, "job %s is %s, and not paused: `belay send %s TEXT` gives it another turn", s.ID, s.Summary().Status, s.ID)
+	})
+}

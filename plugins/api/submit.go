@@ -1,0 +1,125 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+func (a *api) submit(r *http.Request, sub client.Submission) (client.Job, error) {
+	if !session.ValidID(sub.ID) {
+		return client.Job{}, journal.Invalidf("%.110q cannot be a job's id: use up to 100 letters, digits, dots, dashes and underscores, and begin with a letter or a digit", sub.ID)
+	}
+	// Of two that race with one id, the second's key must not replace the first's.
+	job, err, _ := a.submitting.Do(sub.ID, func() (any, error) { return a.create(context.WithoutCancel(r.Context()), sub) })
+	summary, _ := job.(client.Job)
+	return summary, err
+}
+
+func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, error) {
+	if job, err := a.store.Job(ctx, sub.ID); !errors.Is(err, store.ErrNotFound) {
+		return job, err
+	}
+	if err := cmp.Or(client.CheckText("prompt", sub.Prompt), a.resolve(&sub)); err != nil {
+		return client.Job{}, err
+	}
+	if err := llm.Shell(sub.Env).Choose(a.scope, a.credentials, &sub.Settings); err != nil {
+		return client.Job{}, err
+	}
+	settings, err := journal.Complete(ctx, a.scope, journal.Submission{Settings: sub.Settings, Env: sub.Env})
+	if err != nil {
+		return client.Job{}, err
+	}
+	err = a.credentials.Keep(sub.ID, a.secrets(settings, sub.Env), func() error {
+		return a.journal.Create(ctx, sub.ID, settings, &session.Queued{Origin: sub.Origin, Delivery: session.FollowUp, Text: sub.Prompt})
+	})
+	if err != nil {
+		return client.Job{}, err
+	}
+	return a.store.Job(ctx, sub.ID)
+}
+
+// secrets picks what a job may have from a sender's environment.
+func (a *api) secrets(settings session.Settings, env client.Env) credentials.Secrets {
+	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(a.scope, settings), Env: map[string]string{}}
+	for _, name := range settings.Env {
+		if value, set := env[name]; set {
+			secrets.Env[name] = value
+		}
+	}
+	return secrets
+}
+
+// resolve checks the settings that belong to no plugin, and resolves their paths.
+func (a *api) resolve(sub *client.Submission) (err error) {
+	s := &sub.Settings
+	s.HomeID, s.Mode = a.host.HomeID, cmp.Or(s.Mode, session.WorkspaceWrite)
+	switch {
+	case !slices.Contains(session.Modes, s.Mode):
+		return journal.Invalidf("unknown mode %q: choose read-only, ask, workspace-write or full-access", s.Mode)
+	case s.ContextWindow < 0:
+		return journal.Invalidf("the context window cannot be %d tokens", s.ContextWindow)
+	}
+	if s.Workspace, err = realPath("directory", s.Workspace); err != nil {
+		return err
+	}
+	if info, err := os.Stat(s.Workspace); err != nil || !info.IsDir() {
+		return journal.Invalidf("%s is not a directory", s.Workspace)
+	}
+	for i, mount := range s.Mounts {
+		if s.Mounts[i], err = realPath("mount", mount); err != nil {
+			return err
+		}
+	}
+	var models []string
+	for _, model := range s.FallbackModels { // one that came twice would be tried for ever
+		if model != "" && !slices.Contains(models, model) {
+			models = append(models, model)
+		}
+	}
+	s.FallbackModels = models
+	return a.checkEnv(s.Env, sub.Env)
+}
+
+func (a *api) checkEnv(names []string, env client.Env) error {
+	for _, name := range names {
+		if before, _, assigns := strings.Cut(name, "="); assigns {
+			return journal.Invalidf("--env takes a name alone, so that no value is logged: export %s, and pass --env %s", before, before)
+		}
+		if _, set := env[name]; !set {
+			return journal.Invalidf("--env names %s, which is not set", name)
+		}
+		for _, provider := range llm.Providers.All(a.scope) {
+			if name == provider.Info().KeyVariable {
+				return journal.Invalidf("%s is the key of a model provider, and never enters a sandbox: give the job a key of its own under another name", name)
+			}
+		}
+	}
+	return nil
+}
+
+func realPath(what, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		return "", journal.Invalidf("the %s %q is not an absolute path", what, path)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", journal.Invalidf("the %s %s does not exist", what, path)
+	} else if err != nil {
+		return "", journal.Invalidf("the %s %s cannot be used: %v", what, path, err)
+	}
+	return resolved, nil
+}

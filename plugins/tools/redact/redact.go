@@ -1,0 +1,67 @@
+// Package redact keeps known secrets out of tool results, and so out of the log
+// and the model's context: every provider key, and the job's secret variables.
+package redact
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// Plugin redacts results. Mount it before any plugin that adds to them.
+var Plugin = kernel.Define("redact", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	creds := credentials.Key.Use(c)
+	return tools.PostExecute.On(c, func(ctx context.Context, f tools.Finished, next kernel.Next[tools.Finished, session.Outcome]) (session.Outcome, error) {
+		secrets := known(creds, f.Call.Job.ID)
+		f.Outcome = secrets.hide(f.Outcome) // later listeners may pass it to other programs
+		outcome, err := next(ctx, f)
+		return secrets.hide(outcome), err
+	})
+}, credentials.Key)
+
+// shortest is the length below which a value is too likely to occur by chance.
+const shortest = 6
+
+var (
+	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|pass$|pwd|credential|auth|cookie|private|dsn`)
+	// plainValue matches what settings look like and secrets do not: a few words, a version, a path, a URL with no login or query.
+	plainValue = regexp.MustCompile(`^([a-z]{1,12}|[A-Z]{1,12}|v?[0-9.]{1,12}|[a-z]{2}_[A-Z]{2}\.[\w-]+|(/[\w.-]+)+/?|https?://[\w.:-]+(/[\w.-]{0,16})*)$`)
+)
+
+type secret struct{ name, value string }
+
+type secrets []secret
+
+func known(creds credentials.Credentials, job string) (all secrets) {
+	for _, key := range creds.Keys() {
+		all = append(all, secret{"provider key", key})
+	}
+	for name, value := range creds.Secrets(job).Env {
+		if !secretName.MatchString(name) && plainValue.MatchString(value) {
+			continue
+		}
+		all = append(all, secret{name, strings.TrimSpace(value)})
+		for line := range strings.Lines(value) { // a file's lines are shown numbered, or one at a time
+			if line = strings.TrimSpace(line); len(line) >= 16 {
+				all = append(all, secret{name, line})
+			}
+		}
+	}
+	all = slices.DeleteFunc(all, func(s secret) bool { return len(s.value) < shortest })
+	slices.SortFunc(all, func(a, b secret) int { return len(b.value) - len(a.value) }) // one may hold another
+	return all
+}
+
+func (all secrets) hide(outcome session.Outcome) session.Outcome {
+	for _, s := range all {
+		outcome.Text = strings.ReplaceAll(outcome.Text, s.value, "[redacted: "+s.name+"]")
+		outcome.Diff = strings.ReplaceAll(outcome.Diff, s.value, "[redacted: "+s.name+"]")
+	}
+	return outcome
+}
