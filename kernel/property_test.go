@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/belay-harness/belay/internal/testkit/seeded"
 	"github.com/belay-harness/belay/kernel"
 )
 
