@@ -1,0 +1,118 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/internal/bounds"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/session"
+)
+
+func (s *Shell) onAdmit(ctx context.Context, sub journal.Submission, next kernel.Next[journal.Submission, session.Settings]) (session.Settings, error) {
+	settings, err := next(ctx, sub)
+	if err != nil {
+		return settings, err
+	}
+	if err := s.checkPaths(settings); err != nil {
+		return settings, err
+	}
+	return s.choose(ctx, settings)
+}
+
+func (s *Shell) checkPaths(settings session.Settings) error {
+	hidden := bounds.Hidden(s.host.Home, settings)
+	for _, path := range slices.Concat([]string{settings.Workspace}, settings.Mounts) {
+		if i := slices.IndexFunc(hidden, func(dir string) bool { return bounds.Within(dir, path) }); i >= 0 {
+			return journal.Invalidf("a job cannot be given %s, because %s is hidden from jobs: choose another directory", path, hidden[i])
+		}
+		if path == "/" && settings.Sandbox != session.SandboxNone {
+			return journal.Invalidf("a sandbox cannot be given the whole of /: choose a directory")
+		}
+	}
+	return nil
+}
+
+// choose settles which provider a job has, and makes sure that it works.
+func (s *Shell) choose(ctx context.Context, settings session.Settings) (session.Settings, error) {
+	if name := cmp.Or(settings.Sandbox, session.SandboxAuto); name != session.SandboxAuto {
+		return s.admit(ctx, settings, name)
+	}
+	if _, found := Providers.Find(s.plugin.Scope(), OS); !found || settings.Image != "" {
+		return s.admit(ctx, settings, Docker)
+	}
+	admitted, lack := s.admit(ctx, settings, OS)
+	if !errors.Is(lack, ErrNotInstalled) {
+		return admitted, lack
+	}
+	admitted, err := s.admit(ctx, settings, Docker)
+	if err != nil {
+		return settings, fmt.Errorf("there is no sandbox to use: %s; and %s", lack.Error(), err.Error())
+	}
+	return admitted, nil
+}
+
+func (s *Shell) admit(ctx context.Context, settings session.Settings, name string) (session.Settings, error) {
+	provider, found := Providers.Find(s.plugin.Scope(), name)
+	switch {
+	case !found:
+		known := slices.DeleteFunc([]string{Docker, OS, session.SandboxNone}, func(name string) bool {
+			_, found := Providers.Find(s.plugin.Scope(), name)
+			return !found
+		})
+		return settings, journal.Invalidf("there is no sandbox %q: use one of %s", name, strings.Join(append(known, session.SandboxAuto), ", "))
+	case name == Docker:
+		settings.Image = cmp.Or(settings.Image, s.config.Image)
+	case settings.Image != "":
+		return settings, journal.Invalidf("--image needs --sandbox docker, and the sandbox is %s", name)
+	}
+	settings.Sandbox = name
+	return provider.Admit(ctx, settings)
+}
+
+func (s *Shell) check(ctx context.Context, sub journal.Submission) (string, error) {
+	settings, err := s.choose(ctx, sub.Settings)
+	switch {
+	case err != nil:
+		return "", err
+	case settings.Sandbox == Docker:
+		return fmt.Sprintf("docker, at %s, with the image %s", settings.DockerHost, settings.Image), nil
+	case settings.Sandbox == session.SandboxNone:
+		return "none: commands run on the host", nil
+	}
+	return settings.Sandbox + " works", nil
+}
+
+// describe tells the model what its sandbox allows.
+func describe(s session.Settings) string {
+	if s.Sandbox == session.SandboxNone {
+		return "Commands run directly on the user's machine, with no sandbox."
+	}
+	text := "Commands run in a sandbox that has the host's tools."
+	if s.Image != "" {
+		text = "Commands run in a container of the image " + s.Image + "."
+	}
+	switch s.Mode {
+	case session.ReadOnly:
+		text += " The workspace is read-only; they can write to $HOME and $TMPDIR."
+	case session.FullAccess:
+		text += " They can write to the workspace, $HOME and $TMPDIR, but not to .belay, .mcp.json, or git's hooks and config."
+	default:
+		text += " They can write to the workspace, $HOME and $TMPDIR, but not to .git, .belay or .mcp.json."
+	}
+	if len(s.Mounts) > 0 {
+		text += " They can also read " + strings.Join(s.Mounts, ", ") + "."
+	}
+	if !s.HasNetwork() {
+		text += " There is no network."
+	}
+	if s.Unattended {
+		return text + " Nobody is there to approve more."
+	}
+	return text + " If a command needs more, request it in that bash call, and the user will be asked. Do not work around the sandbox."
+}

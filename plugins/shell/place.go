@@ -1,0 +1,157 @@
+package shell
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/session"
+)
+
+// place is a job's directory, and the sandboxes in it that may be alive.
+type place struct {
+	job      string
+	dir      string
+	turn     chan struct{} // holds a token while someone is in
+	visitors int           // guarded by the shell's lock
+
+	// The rest belongs to whoever is in.
+	settings session.Settings
+	live     map[string]*sandbox // nil until loaded
+	busy     int                 // calls that this daemon is following
+	used     time.Time
+	notes    []string // for the model, with its next result
+	vacant   bool     // there is nothing to tend, so the shell can forget the place
+}
+
+// visit runs use on a job's place, alone.
+func (s *Shell) visit(ctx context.Context, job string, use func(*place) error) error {
+	s.mu.Lock()
+	p := s.place(job)
+	p.visitors++
+	s.mu.Unlock()
+	in := false
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if p.visitors--; in && p.visitors == 0 && p.vacant {
+			delete(s.places, job)
+		}
+		if in {
+			<-p.turn
+		}
+	}()
+	select {
+	case p.turn <- struct{}{}:
+		in, p.vacant = true, false
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if p.live == nil {
+		if err := s.load(ctx, p); err != nil {
+			return err
+		}
+	}
+	return use(p)
+}
+
+// place returns a job's place. The caller holds the shell's lock.
+func (s *Shell) place(job string) *place {
+	if s.places[job] == nil {
+		s.places[job] = &place{job: job, dir: s.dir(job), turn: make(chan struct{}, 1), used: time.Now()}
+	}
+	return s.places[job]
+}
+
+func (s *Shell) dir(job string) string { return s.host.Home.Path("sandboxes", job) }
+
+// load finds the sandboxes that earlier daemons left, without reaching them.
+func (s *Shell) load(ctx context.Context, p *place) error {
+	summary, err := s.summary(ctx, p.job)
+	if err != nil {
+		return err
+	}
+	p.settings, p.live = summary.Settings, map[string]*sandbox{}
+	for _, id := range p.sandboxIDs() {
+		box := &sandbox{Ref: p.ref(id), used: true}
+		saved, err := os.ReadFile(box.record())
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil || json.Unmarshal(saved, &box.terms) != nil {
+			box.terms = terms{Once: true} // nothing new is run in it
+		}
+		p.live[id] = box
+	}
+	return nil
+}
+
+func (p *place) ref(id string) Ref {
+	return Ref{ID: id, Job: p.job, Settings: p.settings, Dir: filepath.Join(p.dir, id)}
+}
+
+// sandboxIDs lists the sandboxes that have a directory, alive or not.
+func (p *place) sandboxIDs() (ids []string) {
+	entries, _ := os.ReadDir(p.dir)
+	for _, entry := range entries {
+		if entry.IsDir() && strings.Contains(entry.Name(), "-") {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids
+}
+
+// resident returns the sandbox that the job's ordinary calls share, or nil.
+func (p *place) resident() *sandbox {
+	for _, box := range p.live {
+		if !box.Once {
+			return box
+		}
+	}
+	return nil
+}
+
+// detach lets go of every sandbox.
+func (s *Shell) detach() error {
+	for _, job := range s.jobs() {
+		_ = s.visit(context.Background(), job, func(p *place) error {
+			for _, box := range p.live {
+				box.hangUp()
+			}
+			return nil
+		})
+	}
+	return nil
+}
+
+func (s *Shell) jobs() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.places))
+}
+
+// discard removes a tree, even if commands have made its directories read-only, as Go does with modules.
+func discard(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), filepath.Base(dir), func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,95 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/plugins/shell/runner"
+	"github.com/belay-harness/belay/plugins/tools"
+)
+
+// Result is how far a command got. With neither an exit code nor a reason for
+// which it was stopped, its outcome is unknown.
+type Result struct {
+	runner.Record
+	Died  bool     // its sandbox has gone
+	Kept  string   // if some output was omitted, a file with the start of it, as the job's sandbox sees it
+	Notes []string // what else the model should know
+}
+
+// keptOutputs is how many long outputs a job keeps.
+const keptOutputs = 20
+
+// Output is what the command wrote, with any cut marked.
+func (r Result) Output() string {
+	if r.Omitted == 0 {
+		return r.Head
+	}
+	rest := ""
+	if total := int64(len(r.Head)+len(r.Tail)) + r.Omitted; r.Kept != "" && total > runner.MaxKept {
+		rest = fmt.Sprintf("; bash can read the first %d MiB of the output in %s", runner.MaxKept>>20, r.Kept)
+	} else if r.Kept != "" {
+		rest = "; bash can read all of the output in " + r.Kept
+	}
+	return fmt.Sprintf("%s\n[... %d bytes left out%s ...]\n%s", r.Head, r.Omitted, rest, r.Tail)
+}
+
+// keep copies a long output to where all the job's sandboxes can read it, or returns "".
+func (s *Shell) keep(p *place, calls *runner.Calls, key string, size int64) string {
+	provider, err := s.provider(p.settings.Sandbox)
+	if err != nil {
+		return ""
+	}
+	older, _ := fs.Glob(os.DirFS(p.output()), "*")
+	written := func(name string) (at time.Time) {
+		if info, err := os.Lstat(filepath.Join(p.output(), name)); err == nil {
+			at = info.ModTime()
+		}
+		return at
+	}
+	slices.SortFunc(older, func(a, b string) int { return written(b).Compare(written(a)) })
+	for _, name := range older[min(len(older), keptOutputs-1):] {
+		_ = os.Remove(filepath.Join(p.output(), name))
+	}
+	name := key + ".txt"
+	f, err := os.OpenFile(filepath.Join(p.output(), name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return ""
+	}
+	if _, err = calls.CopyOutput(f, key, size); errors.Join(err, f.Close()) != nil {
+		_ = os.Remove(f.Name())
+		return ""
+	}
+	return filepath.Join(provider.Offer(p.settings, false).Walls.inside(p.output()), name)
+}
+
+// onResult drops what a retry would have needed, now that there will be none.
+func (s *Shell) onResult(f tools.Finished) {
+	id := f.Call.Intent.Sandbox
+	if id == "" || strings.Contains(id, "/") {
+		return
+	}
+	ctx := context.Background()
+	_ = s.visit(ctx, f.Call.Job.ID, func(p *place) error {
+		if p.live[id] == nil {
+			wanted, err := s.wanted(ctx, p)
+			if err != nil || wanted[id] {
+				return err
+			}
+			return discard(p.ref(id).Dir)
+		}
+		calls, err := runner.OpenCalls(p.ref(id).Calls())
+		if err == nil {
+			calls.Forget(string(f.Call.Key))
+			calls.Close()
+		}
+		return err
+	})
+}

@@ -1,0 +1,175 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay-harness/belay/plugins/shell/runner"
+	"github.com/belay-harness/belay/session"
+)
+
+// Command is a call to run.
+type Command struct {
+	Job     string
+	Key     string // names the call within its job, for ever
+	Text    string
+	Timeout time.Duration
+	Grants  []session.Grant
+
+	apart bool // it gets a sandbox of its own even with no grants
+}
+
+// Run runs a new command. It calls begin with the identity of the sandbox, and
+// starts the command only if that succeeds. If ctx ends, the command runs on.
+func (s *Shell) Run(ctx context.Context, cmd Command, begin func(sandbox string) error) (Result, error) {
+	var box *sandbox
+	err := s.visit(ctx, cmd.Job, func(p *place) (err error) {
+		grants := Lacking(p.settings, cmd.Grants)
+		if box, err = s.acquire(ctx, p, grants, cmd.apart || len(grants) > 0); err == nil {
+			box.used = true
+			box.held++
+			p.busy++
+		}
+		return err
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	defer s.leave(cmd.Job, box)
+	calls, err := put(box.Ref, cmd)
+	if err != nil { // a command may have ruined the directory, so the next call gets another
+		return Result{}, errors.Join(fmt.Errorf("the command was not started: %w", err),
+			s.visit(ctx, cmd.Job, func(p *place) error { return s.retire(ctx, p, box) }))
+	}
+	defer calls.Close()
+	if err := begin(box.ID); err != nil {
+		return Result{}, err
+	}
+	return s.follow(ctx, cmd, box.ID, calls, runner.TimedOut, func(conn *runner.Conn) (runner.Record, error) {
+		return conn.Run(ctx, calls, cmd.Key, cmd.Timeout)
+	})
+}
+
+// Recover finishes a command that was begun in the given sandbox. It starts the
+// command only if that sandbox is alive, and has never claimed it.
+func (s *Shell) Recover(ctx context.Context, cmd Command, sandbox string) (Result, error) {
+	return s.rejoin(ctx, cmd, sandbox, runner.TimedOut, func(conn *runner.Conn, calls *runner.Calls) (runner.Record, error) {
+		return conn.Run(ctx, calls, cmd.Key, cmd.Timeout)
+	})
+}
+
+// Abort kills a command that was begun in the given sandbox, or keeps it from ever starting.
+func (s *Shell) Abort(ctx context.Context, cmd Command, sandbox string) (Result, error) {
+	return s.rejoin(ctx, cmd, sandbox, runner.Cancelled, func(conn *runner.Conn, calls *runner.Calls) (runner.Record, error) {
+		return conn.Stop(ctx, calls, cmd.Key)
+	})
+}
+
+func put(ref Ref, cmd Command) (*runner.Calls, error) {
+	calls, err := runner.OpenCalls(ref.Calls())
+	if err != nil {
+		return nil, err
+	}
+	if err := calls.Put(cmd.Key, cmd.Text); err != nil {
+		calls.Close()
+		return nil, err
+	}
+	return calls, nil
+}
+
+func (s *Shell) rejoin(ctx context.Context, cmd Command, id, why string, act func(*runner.Conn, *runner.Calls) (runner.Record, error)) (Result, error) {
+	box := &sandbox{}
+	var ref Ref
+	err := s.visit(ctx, cmd.Job, func(p *place) error {
+		if ref = p.ref(id); p.live[id] != nil {
+			box = p.live[id]
+		}
+		box.held++
+		p.busy++
+		return nil
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	defer s.leave(cmd.Job, box)
+	calls, err := runner.OpenCalls(ref.Calls())
+	if err != nil { // with no record of the call, the most that can be done is to make sure that it is over
+		return Result{Died: true}, s.visit(ctx, cmd.Job, func(p *place) error { return s.retire(ctx, p, box) })
+	}
+	defer calls.Close()
+	return s.follow(ctx, cmd, id, calls, why, func(conn *runner.Conn) (runner.Record, error) { return act(conn, calls) })
+}
+
+func (s *Shell) leave(job string, box *sandbox) {
+	_ = s.visit(context.Background(), job, func(p *place) error {
+		box.held--
+		p.busy--
+		p.used = time.Now()
+		return nil
+	})
+}
+
+// follow repeats act, over a new link each time that one breaks, until the call
+// is over. why is the reason for which act may try to stop the call.
+func (s *Shell) follow(ctx context.Context, cmd Command, id string, calls *runner.Calls, why string, act func(*runner.Conn) (runner.Record, error)) (Result, error) {
+	var result Result
+	err := runner.ErrLost
+	for errors.Is(err, runner.ErrLost) {
+		var conn *runner.Conn
+		err = s.visit(ctx, cmd.Job, func(p *place) error {
+			box := p.live[id]
+			if box == nil {
+				return ErrGone
+			}
+			err := s.reach(ctx, p, box)
+			conn = box.conn
+			return err
+		})
+		if err == nil {
+			result.Record, err = act(conn)
+		}
+	}
+	died, stuck := errors.Is(err, ErrGone), errors.Is(err, runner.ErrStuck)
+	if err != nil && !died && !stuck {
+		return Result{}, err
+	}
+	err = s.visit(ctx, cmd.Job, func(p *place) error {
+		// A command whose end was not seen may be running yet.
+		if err := s.conclude(ctx, p, id, stuck || result.ExitCode == nil && result.Stopped == ""); err != nil {
+			return err
+		}
+		if died || stuck {
+			result = Result{Record: calls.Read(cmd.Key), Died: died}
+		}
+		if stuck && result.ExitCode == nil {
+			result.Stopped = why
+		}
+		if result.Omitted > 0 {
+			result.Kept = s.keep(p, calls, cmd.Key, int64(len(result.Head)+len(result.Tail))+result.Omitted)
+		}
+		result.Notes, p.notes = p.notes, nil
+		return nil
+	})
+	return result, err
+}
+
+// conclude does what is due in a sandbox after a call.
+func (s *Shell) conclude(ctx context.Context, p *place, id string, end bool) error {
+	// What a person let a command do on the host stands, so the job's sandbox must not undo it.
+	if resident := p.resident(); providerOf(id) != p.settings.Sandbox && resident != nil && resident.Guards.Stale() {
+		resident.Guards = nil
+		if err := s.retire(ctx, p, resident); err != nil {
+			return err
+		}
+	}
+	switch box := p.live[id]; {
+	case box == nil:
+		return nil
+	case box.Once || end:
+		return s.retire(ctx, p, box)
+	default:
+		return s.enforce(ctx, p, box)
+	}
+}

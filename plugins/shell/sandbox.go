@@ -1,0 +1,183 @@
+package shell
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/plugins/shell/layout"
+	"github.com/belay-harness/belay/plugins/shell/runner"
+	"github.com/belay-harness/belay/session"
+)
+
+// sandbox is one that may be alive.
+type sandbox struct {
+	Ref
+	terms
+	conn *runner.Conn // nil until reached
+	used bool         // a command may have run in it
+	held int          // how many of the place's busy calls are in it
+}
+
+// terms are stored before a sandbox is started, so that no crash can leak one.
+type terms struct {
+	Once   bool          `json:"once,omitempty"` // it serves one call, which has grants
+	Guards layout.Guards `json:"guards,omitempty"`
+}
+
+// providerOf names the provider of the sandbox with this id.
+func providerOf(id string) string { return id[:max(0, strings.LastIndex(id, "-"))] }
+
+func (s *Shell) provider(name string) (Provider, error) {
+	provider, found := Providers.Find(s.plugin.Scope(), name)
+	if !found {
+		return nil, fmt.Errorf("no plugin in the profile provides the sandbox %q", name)
+	}
+	return provider, nil
+}
+
+// Lacking returns those of the grants that would add to a job's authority.
+func Lacking(s session.Settings, grants []session.Grant) []session.Grant {
+	return slices.DeleteFunc(slices.Clone(grants), func(grant session.Grant) bool {
+		return s.Sandbox == session.SandboxNone ||
+			grant == session.GrantNetwork && s.HasNetwork() ||
+			grant == session.GrantGit && s.Mode == session.FullAccess
+	})
+}
+
+// acquire returns a connected sandbox for a new call: the job's, or with grants one of the call's own.
+func (s *Shell) acquire(ctx context.Context, p *place, grants []session.Grant, once bool) (*sandbox, error) {
+	box := p.resident()
+	if box != nil && box.Guards.Stale() {
+		if err := s.enforce(ctx, p, box); err != nil {
+			return nil, err
+		}
+		if box.Guards.Stale() {
+			if err := s.retire(ctx, p, box); err != nil {
+				return nil, err
+			}
+			box = nil
+		}
+	}
+	if box != nil && !once {
+		if err := s.reach(ctx, p, box); !errors.Is(err, ErrGone) {
+			return box, err
+		}
+	}
+	return s.start(ctx, p, grants, once)
+}
+
+func (s *Shell) start(ctx context.Context, p *place, grants []session.Grant, once bool) (*sandbox, error) {
+	name := p.settings.Sandbox
+	if slices.Contains(grants, session.GrantHost) {
+		name = session.SandboxNone
+	}
+	provider, err := s.provider(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := provider.Prepare(ctx, p.settings, func(text string) { s.notify(ctx, p.job, text) }); err != nil {
+		return nil, err
+	}
+	box := &sandbox{Ref: p.ref(name + "-" + strings.ToLower(rand.Text()[:12])), terms: terms{Once: once}}
+	spec, err := s.furnish(ctx, p, box, provider, grants)
+	if err == nil {
+		saved, _ := json.Marshal(box.terms)
+		err = os.WriteFile(box.record(), saved, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot prepare the %s sandbox: %w", name, err), discard(box.Dir))
+	}
+	p.live[box.ID] = box
+	link, err := provider.Start(ctx, spec)
+	if err == nil {
+		box.conn, err = runner.Connect(ctx, link)
+	}
+	if err == nil {
+		return box, runner.Scrub(box.control())
+	}
+	if lost := s.retire(ctx, p, box); lost != nil {
+		return nil, lost
+	}
+	return nil, errors.Join(fmt.Errorf("cannot start the %s sandbox: %w", name, err), discard(box.Dir))
+}
+
+// reach connects to a sandbox. If it has died, reach retires it and returns [ErrGone].
+func (s *Shell) reach(ctx context.Context, p *place, box *sandbox) error {
+	if box.conn != nil && !box.conn.Lost() {
+		return nil
+	}
+	provider, err := s.provider(providerOf(box.ID))
+	if err != nil {
+		return err
+	}
+	link, err := provider.Attach(ctx, box.Ref)
+	if err == nil {
+		if box.conn, err = runner.Connect(ctx, link); err == nil || ctx.Err() != nil {
+			return err
+		}
+	} else if !errors.Is(err, ErrGone) {
+		return err
+	}
+	if err := s.retire(ctx, p, box); err != nil {
+		return err
+	}
+	return ErrGone
+}
+
+// retire ends a sandbox and all that runs in it. Its calls can still be read.
+func (s *Shell) retire(ctx context.Context, p *place, box *sandbox) error {
+	if p.live[box.ID] == nil {
+		return nil
+	}
+	provider, err := s.provider(providerOf(box.ID))
+	if err != nil {
+		return err
+	}
+	if err := provider.Remove(ctx, box.Ref); err != nil {
+		return err
+	}
+	box.hangUp()
+	if err := s.enforce(ctx, p, box); err != nil {
+		return err
+	}
+	if err := os.Remove(box.record()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	delete(p.live, box.ID)
+	if box.used && !box.Once {
+		p.note("The sandbox has ended since it last ran a command, and its background processes with it. Files are kept.")
+	}
+	return discard(box.control())
+}
+
+// enforce sets aside the protected entries that a sandbox's commands may have made.
+func (s *Shell) enforce(ctx context.Context, p *place, box *sandbox) error {
+	if !box.used {
+		return nil
+	}
+	reports, err := box.Guards.Enforce()
+	for _, report := range reports {
+		p.note(report)
+		s.notify(context.WithoutCancel(ctx), p.job, report)
+	}
+	return err
+}
+
+func (p *place) note(text string) {
+	if !slices.Contains(p.notes, text) {
+		p.notes = append(p.notes, text)
+	}
+}
+
+func (box *sandbox) hangUp() {
+	if box.conn != nil {
+		box.conn.Close()
+	}
+}

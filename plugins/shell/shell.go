@@ -1,0 +1,113 @@
+// Package shell keeps each job's sandbox, and runs commands in it so that each
+// starts once, whatever becomes of the daemon.
+//
+// What it knows of a job is in a directory of the home, so a new daemon carries
+// on where the last one stopped:
+//
+//	sandboxes/JOB/home, tmp      what the job's sandboxes share
+//	sandboxes/JOB/output         outputs that were too long to show
+//	sandboxes/JOB/setup          how far the job's setup command has got
+//	sandboxes/JOB/PROVIDER-ID/   one sandbox, which may be alive while sandbox.json is there
+package shell
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/doctor"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/prompt"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// Key finds the shell.
+var Key = kernel.NewKey[*Shell]("shell")
+
+// Config configures the shell.
+type Config struct {
+	Image  string `yaml:"image"` // for a Docker sandbox whose job names none
+	Limits Limits `yaml:",inline"`
+	// Idle is how long a waiting or paused job keeps its sandbox.
+	Idle time.Duration `yaml:"idle"`
+	// Orphaned is how long a sandbox lasts with no daemon and no command.
+	Orphaned time.Duration `yaml:"orphaned"`
+	// KeepHome is how long a finished job keeps its sandbox home, for a follow-up.
+	KeepHome     time.Duration `yaml:"keep_home"`
+	SetupTimeout time.Duration `yaml:"setup_timeout"`
+}
+
+var defaults = Config{
+	Image:  "node:24-bookworm",
+	Limits: Limits{MemoryMiB: 8192, Processes: 4096},
+	Idle:   time.Minute, Orphaned: 5 * time.Minute, KeepHome: 7 * 24 * time.Hour, SetupTimeout: time.Hour,
+}
+
+// Validate checks the config.
+func (c Config) Validate() error {
+	switch {
+	case c.Image == "":
+		return errors.New("image must name an image")
+	case c.Idle <= 0 || c.SetupTimeout <= 0 || c.Orphaned < time.Second:
+		return errors.New("idle and setup_timeout must be positive, and orphaned at least 1s")
+	case c.Limits.MemoryMiB < 0 || c.Limits.Processes < 0:
+		return errors.New("memory_mib and processes cannot be negative; 0 means no limit")
+	}
+	return nil
+}
+
+// Plugin provides the shell. Stopping it leaves sandboxes and their commands running.
+var Plugin = kernel.Define("shell", defaults, func(c *kernel.Context, config Config) error {
+	s := &Shell{
+		config: config, plugin: c, host: host.Key.Use(c), journal: journal.Key.Use(c), store: store.Key.Use(c),
+		credentials: credentials.Key.Use(c), places: map[string]*place{}, warming: make(chan *journal.Job, 256),
+	}
+	return errors.Join(
+		c.Defer(s.detach), c.Go(s.tend), c.Go(s.warm),
+		Key.Provide(c, s),
+		journal.Admit.On(c, s.onAdmit),
+		agent.PreStep.On(c, s.onPreStep),
+		tools.Result.On(c, s.onResult),
+		prompt.Sections.Add(c, "sandbox", describe),
+		doctor.Checks.Add(c, "sandbox", doctor.Check{Name: "sandbox", Run: s.check}),
+		s.journal.Subscribe(c, journal.Subscription{
+			Topic: "shell",
+			Wants: journal.Finishes,
+			Deliver: func(ctx context.Context, job string, _ session.Event) error {
+				s.review(ctx, job)
+				return ctx.Err()
+			},
+		}))
+}, host.Key, journal.Key, store.Key, credentials.Key)
+
+// Shell runs jobs' commands.
+type Shell struct {
+	config      Config
+	plugin      *kernel.Context
+	host        *host.Host
+	journal     *journal.Journal
+	store       store.Store
+	credentials credentials.Credentials
+	warming     chan *journal.Job
+
+	mu     sync.Mutex
+	places map[string]*place // by job
+}
+
+// notify tells whoever watches a job. A notice that cannot be stored is not worth failing for.
+func (s *Shell) notify(ctx context.Context, id, text string) {
+	job, err := s.journal.Job(ctx, id)
+	if err == nil {
+		err = job.Append(ctx, &session.Notice{Text: text})
+	}
+	if err != nil && ctx.Err() == nil {
+		s.host.Log.Warn().Err(err).Str("job", id).Msg(text)
+	}
+}

@@ -1,0 +1,138 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// firstReview leaves the daemon's start to the jobs that it resumes.
+const firstReview = 250 * time.Millisecond
+
+// tend reviews every place from time to time, starting with those that earlier daemons left.
+func (s *Shell) tend(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	left, _ := os.ReadDir(s.dir(""))
+	s.mu.Lock()
+	for _, entry := range left {
+		s.place(entry.Name())
+	}
+	s.mu.Unlock()
+	var reviewing sync.Map // so that a slow engine holds up only its own jobs
+	for wait := firstReview; ; wait = min(5*time.Second, s.config.Idle/2, s.config.Orphaned/4) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		for _, job := range s.jobs() {
+			if _, underWay := reviewing.LoadOrStore(job, true); !underWay {
+				wg.Go(func() { s.review(ctx, job); reviewing.Delete(job) })
+			}
+		}
+	}
+}
+
+// review releases what a job no longer needs, and keeps the rest alive. What fails is tried again at the next review.
+func (s *Shell) review(ctx context.Context, job string) {
+	err := s.visit(ctx, job, func(p *place) error {
+		summary, err := s.summary(ctx, job)
+		if err != nil {
+			return err
+		}
+		if summary.Status.Finished() && p.busy == 0 {
+			return s.clear(ctx, p, time.Since(summary.Updated) >= s.config.KeepHome)
+		}
+		idle := summary.Status != session.StatusRunning && p.busy == 0 &&
+			time.Since(p.used) >= s.config.Idle && time.Since(summary.Updated) >= s.config.Idle
+		return s.trim(ctx, p, idle)
+	})
+	if _, outage := errors.AsType[*session.Paused](err); err != nil && !outage && ctx.Err() == nil {
+		s.host.Log.Warn().Err(err).Str("job", job).Msg("cannot release a sandbox")
+	}
+}
+
+// summary counts a job that has been removed as one that finished long ago.
+func (s *Shell) summary(ctx context.Context, job string) (session.Summary, error) {
+	summary, err := s.store.Job(ctx, job)
+	if errors.Is(err, store.ErrNotFound) {
+		return session.Summary{Status: session.StatusCancelled}, nil
+	}
+	return summary, err
+}
+
+// wanted gives the sandboxes in which a command was begun, and has no result yet.
+func (s *Shell) wanted(ctx context.Context, p *place) (map[string]bool, error) {
+	ids := map[string]bool{p.setup().Sandbox: true}
+	job, err := s.journal.Job(ctx, p.job)
+	if err != nil {
+		return nil, err
+	}
+	return ids, job.Read(ctx, func(state *session.State) {
+		for _, call := range state.Step.Unfinished() {
+			if call.Started != nil {
+				ids[call.Started.Sandbox] = true
+			}
+		}
+	})
+}
+
+// trim ends the sandboxes of an unfinished job that nothing uses, and removes those that have ended.
+func (s *Shell) trim(ctx context.Context, p *place, idle bool) error {
+	wanted, err := s.wanted(ctx, p)
+	if err != nil {
+		return err
+	}
+	for _, box := range p.live {
+		if box.held == 0 && !wanted[box.ID] && (idle || box.Once) {
+			err = s.retire(ctx, p, box)
+		} else if err = s.reach(ctx, p, box); err == nil {
+			box.conn.Ping()
+		}
+		if err != nil && !errors.Is(err, ErrGone) {
+			return err
+		}
+	}
+	if p.busy > 0 {
+		return nil
+	}
+	for _, id := range p.sandboxIDs() {
+		if p.live[id] == nil && !wanted[id] {
+			if err := discard(p.ref(id).Dir); err != nil {
+				return err
+			}
+		}
+	}
+	p.vacant = len(p.live) == 0 && len(p.notes) == 0
+	return nil
+}
+
+// clear ends a finished job's sandboxes, and removes all but what a follow-up would miss.
+func (s *Shell) clear(ctx context.Context, p *place, all bool) error {
+	for _, box := range p.live {
+		if err := s.retire(ctx, p, box); err != nil {
+			return err
+		}
+	}
+	doomed := []string{p.tmp(), p.output()}
+	for _, id := range p.sandboxIDs() {
+		doomed = append(doomed, p.ref(id).Dir)
+	}
+	if all {
+		doomed = []string{p.dir}
+	}
+	for _, dir := range doomed {
+		if err := discard(dir); err != nil {
+			return err
+		}
+	}
+	_ = os.Remove(p.dir) // if it is empty
+	p.vacant, p.notes = true, nil
+	return nil
+}
