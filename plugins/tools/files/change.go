@@ -1,0 +1,186 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/session"
+)
+
+var errChanged = errors.New("it has changed since you read it; read it again")
+
+// changer is the arguments of a tool that replaces a file's content.
+type changer interface {
+	path() string
+	// apply gives the new content. The same snapshot always gives the same.
+	apply(snapshot) ([]byte, error)
+}
+
+func changeTool[A changer](name, description string) tools.Definition[A] {
+	return tools.Definition[A]{
+		Name: name, Description: description, Retry: tools.Recoverable,
+		Plan: planChange[A], Run: runChange[A], Recover: recoverChange[A], Abort: abortChange[A],
+	}
+}
+
+// snapshot is a file at one moment. The zero value is one that does not exist.
+type snapshot struct {
+	info    fs.FileInfo
+	content []byte
+	digest  string
+}
+
+// take takes a snapshot of what an attempt to open a file came to.
+func take(file *os.File, info fs.FileInfo, err error) (snapshot, error) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return snapshot{}, nil
+	} else if err != nil {
+		return snapshot{}, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if len(content) > maxFile {
+		return snapshot{}, errTooLarge
+	}
+	return snapshot{info, content, digest(content)}, err
+}
+
+// change is a file's next content.
+type change struct {
+	session.Intent
+	content []byte
+	diff    string
+}
+
+// prepare works out the change to a file that the model has seen as it is, or that does not exist.
+func prepare(ctx context.Context, call *tools.Call, path string, args changer) (change, error) {
+	var seen string
+	if err := call.Job.Read(ctx, func(s *session.State) { seen = s.Files[path] }); err != nil {
+		return change{}, &tools.LogError{Err: err}
+	}
+	file, err := take(paths.Open(path))
+	switch {
+	case err != nil:
+		return change{}, err
+	case file.info != nil && seen == "":
+		return change{}, errors.New("you have not read it; read it first")
+	case file.info != nil && seen != file.digest:
+		return change{}, errChanged
+	}
+	return derive(call, path, file, args)
+}
+
+func derive(call *tools.Call, path string, file snapshot, args changer) (change, error) {
+	content, err := args.apply(file)
+	if err != nil {
+		return change{}, err
+	}
+	if len(content) > maxFile {
+		return change{}, errTooLarge
+	}
+	name := strings.TrimPrefix(paths.Show(call.Job.Settings, path), "/")
+	from, before, after := "a/"+name, decode(file.content).text, decode(content).text
+	if file.info == nil {
+		from = os.DevNull
+	}
+	if before == after { // any difference is in line endings or encoding
+		before, after = string(file.content), string(content)
+	}
+	diff, err := udiff.ToUnified(from, "b/"+name, before, udiff.Lines(before, after), udiff.DefaultContextLines)
+	return change{session.Intent{Path: path, Before: file.digest, After: digest(content)}, content, diff}, err
+}
+
+func planChange[A changer](ctx context.Context, call *tools.Call, args A) (tools.Action, error) {
+	action, err := plan(call, tools.Writes, args.path())
+	if err != nil {
+		return action, err
+	}
+	c, err := prepare(ctx, call, action.Path, args)
+	if err == nil || tools.Interrupts(err) {
+		action.Diff = c.diff
+		return action, err
+	}
+	// Of a path that is out of bounds, the model learns nothing else: not even that it exists.
+	probe := *call
+	probe.Action = action
+	if reason, guardErr := tools.Guard.Run(ctx, call.Job.Scope, &probe); guardErr != nil {
+		return action, guardErr
+	} else if reason != "" {
+		return action, errors.New("denied: " + reason)
+	}
+	return action, failed(ctx, call, action.Path, err)
+}
+
+func runChange[A changer](ctx context.Context, call *tools.Call, args A) (session.Outcome, error) {
+	c, err := prepare(ctx, call, call.Action.Path, args)
+	switch {
+	case err != nil:
+	case c.diff != call.Action.Diff:
+		err = errChanged
+	case c.Before != c.After:
+		if err = call.Begin(ctx, c.Intent); err == nil {
+			err = commit(ctx, call, c.content)
+		}
+	}
+	return done(call, c), failed(ctx, call, call.Action.Path, err)
+}
+
+func recoverChange[A changer](ctx context.Context, call *tools.Call, args A) (session.Outcome, error) {
+	file, err := settle(call)
+	switch {
+	case err == nil && file.digest == call.Intent.After:
+		return done(call, change{Intent: call.Intent}), nil
+	case err != nil || file.digest != call.Intent.Before:
+		return unknown(call), nil //nolint:nilerr // a file that cannot be examined is an unknown outcome
+	}
+	c, err := derive(call, call.Intent.Path, file, args)
+	if err == nil && c.After != call.Intent.After {
+		err = errors.New("it was interrupted before it changed anything; make the call again")
+	}
+	if err == nil {
+		err = commit(ctx, call, c.content)
+	}
+	return done(call, c), failed(ctx, call, call.Intent.Path, err)
+}
+
+func abortChange[A changer](_ context.Context, call *tools.Call, _ A) (session.Outcome, error) {
+	file, err := settle(call)
+	switch {
+	case err != nil:
+		return session.Outcome{}, err
+	case file.digest == call.Intent.After:
+		return done(call, change{Intent: call.Intent}), nil
+	case file.digest == call.Intent.Before:
+		return session.Outcome{IsError: true, Text: "The job was cancelled before this call changed the file."}, nil
+	}
+	return unknown(call), nil
+}
+
+func done(call *tools.Call, c change) session.Outcome {
+	verb := "Updated"
+	switch c.Before {
+	case "":
+		verb = "Created"
+	case c.After:
+		verb = "Nothing to change in"
+	}
+	return session.Outcome{
+		Text: fmt.Sprintf("%s %s.", verb, paths.Show(call.Job.Settings, c.Path)),
+		Diff: c.diff, Files: map[string]string{c.Path: c.After},
+	}
+}
+
+func unknown(call *tools.Call) session.Outcome {
+	return session.Outcome{IsError: true, Unknown: true, Text: fmt.Sprintf(
+		"This call was interrupted, and something else has since changed %s, so its outcome is unknown. Read the file before you go on.",
+		paths.Show(call.Job.Settings, call.Intent.Path))}
+}

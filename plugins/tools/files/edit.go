@@ -1,0 +1,76 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+)
+
+type writeArguments struct {
+	Path    string `json:"file_path"`
+	Content string `json:"content"`
+}
+
+func (a writeArguments) path() string { return a.Path }
+
+func (a writeArguments) apply(snapshot) ([]byte, error) { return []byte(a.Content), nil }
+
+type editArguments struct {
+	Path string `json:"file_path"`
+	Old  string `json:"old_string" jsonschema:"the exact text, without line numbers, and enough of it to occur only once"`
+	New  string `json:"new_string"`
+	All  bool   `json:"replace_all,omitempty" jsonschema:"replace every occurrence"`
+}
+
+func (a editArguments) path() string { return a.Path }
+
+func (a editArguments) apply(file snapshot) ([]byte, error) {
+	search, replacement := strings.ReplaceAll(a.Old, "\r\n", "\n"), strings.ReplaceAll(a.New, "\r\n", "\n")
+	switch {
+	case file.info == nil:
+		return nil, fmt.Errorf("%w; use write to create it", fs.ErrNotExist)
+	case binary(file.content):
+		return nil, errors.New("it is a binary or UTF-16 file; use bash")
+	case search == "":
+		return nil, errors.New("old_string is empty; use write to replace the whole file")
+	case search == replacement:
+		return nil, errors.New("old_string and new_string are the same, apart from any line endings")
+	}
+	doc := decode(file.content)
+	first := strings.Index(doc.text, search)
+	switch last := strings.LastIndex(doc.text, search); {
+	case first < 0:
+		at, found, adapted, err := matchLoosely(doc.text, search, replacement)
+		if err != nil {
+			return nil, err
+		}
+		return doc.apply(moved(nil, udiff.Strings(found, adapted), at))
+	case first != last && !a.All:
+		return nil, fmt.Errorf("old_string occurs more than once, first on line %d and last on line %d; give more of the text around it, or set replace_all",
+			lineAt(doc.text, first), lineAt(doc.text, last))
+	}
+	// Only what differs is replaced, so the rest of the match keeps its own bytes too.
+	differences := udiff.Strings(search, replacement)
+	var edits []udiff.Edit
+	for at := 0; ; at += len(search) {
+		n := strings.Index(doc.text[at:], search)
+		if n < 0 {
+			return doc.apply(edits)
+		}
+		at += n
+		edits = moved(edits, differences, at)
+	}
+}
+
+// moved appends edits, each moved along by an offset.
+func moved(to, edits []udiff.Edit, by int) []udiff.Edit {
+	for _, edit := range edits {
+		to = append(to, udiff.Edit{Start: edit.Start + by, End: edit.End + by, New: edit.New})
+	}
+	return to
+}
+
+func lineAt(text string, offset int) int { return strings.Count(text[:offset], "\n") + 1 }

@@ -1,0 +1,184 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const blanks = " \t"
+
+func isBlank(r rune) bool { return r == ' ' || r == '\t' }
+
+// matchLoosely finds the one place where search differs from the text only in
+// spaces and tabs. It returns what is there, and the replacement indented to suit.
+func matchLoosely(text, search, replacement string) (at int, found, adapted string, err error) {
+	haystack, needle := squeeze(text), squeeze(search)
+	first := strings.Index(haystack, needle)
+	if first < 0 || strings.TrimSpace(needle) == "" {
+		return 0, "", "", notFound(text, search)
+	}
+	if last := strings.LastIndex(haystack, needle); first != last {
+		return 0, "", "", fmt.Errorf("old_string was not found, and with other spacing it occurs more than once, first on line %d and last on line %d; copy it exactly",
+			lineAt(haystack, first), lineAt(haystack, last))
+	}
+	start := skip(text, 0, solid(haystack[:first]))
+	end := skip(text, start, solid(needle))
+	lead, trail := isBlank(rune(search[0])), isBlank(rune(search[len(search)-1]))
+	// A blank at either end of the search must not be matched by the middle of a word.
+	if lead && first > 0 && !unicode.IsSpace(rune(haystack[first-1])) ||
+		trail && first+len(needle) < len(haystack) && !unicode.IsSpace(rune(haystack[first+len(needle)])) && !strings.HasSuffix(needle, "\n") {
+		return 0, "", "", notFound(text, search)
+	}
+	if !lead {
+		start += len(indentOf(text[start:]))
+	}
+	if trail {
+		end += len(indentOf(text[end:]))
+	}
+	adapted, ok := reindent(text[start:end], search, replacement, start == 0 || text[start-1] == '\n')
+	if !ok {
+		return 0, "", "", notFound(text, search)
+	}
+	return start, text[start:end], adapted, nil
+}
+
+// squeeze drops the blanks at each end of every line, and makes one space of any other run.
+func squeeze(text string) string {
+	var out strings.Builder
+	gap, inLine := false, false
+	for _, b := range []byte(text) {
+		if isBlank(rune(b)) {
+			gap = inLine
+			continue
+		}
+		if gap && b != '\n' {
+			out.WriteByte(' ')
+		}
+		out.WriteByte(b)
+		gap, inLine = false, b != '\n'
+	}
+	return out.String()
+}
+
+// solid counts the bytes of squeezed text that are not blank.
+func solid(squeezed string) int { return len(squeezed) - strings.Count(squeezed, " ") }
+
+// skip returns the offset just past n more bytes that are not blank.
+func skip(text string, at, n int) int {
+	for ; n > 0; at++ {
+		if !isBlank(rune(text[at])) {
+			n--
+		}
+	}
+	return at
+}
+
+func indentOf(line string) string { return line[:len(line)-len(strings.TrimLeft(line, blanks))] }
+
+func width(indent string, tab int) int { return len(indent) + (tab-1)*strings.Count(indent, "\t") }
+
+// reindent indents replacement as search would have to be indented to be found.
+// It fails if the two are nested differently, since that can change what code means.
+func reindent(found, search, replacement string, wholeLine bool) (string, bool) {
+	theirs, ours := strings.Split(found, "\n"), strings.Split(search, "\n")
+	indents, unchanged := map[string]string{}, map[string]string{}
+	useTabs := false
+	for i, line := range ours {
+		if i == 0 && !wholeLine || strings.Trim(line, blanks) == "" {
+			continue
+		}
+		own, their := indentOf(line), indentOf(theirs[i])
+		if earlier, ok := indents[own]; ok && earlier != their {
+			return "", false
+		}
+		indents[own], unchanged[line] = their, theirs[i]
+		useTabs = useTabs || strings.Contains(their, "\t")
+	}
+	tab, by, ok := fit(indents)
+	if !ok {
+		return "", false
+	}
+	lines := strings.Split(replacement, "\n")
+	for i, line := range lines {
+		own := indentOf(line)
+		their, known := indents[own]
+		same, kept := unchanged[line]
+		switch columns := max(width(own, tab)+by, 0); {
+		case i == len(ours)-1 && line == ours[i], i == 0 && line == ours[0]:
+			lines[i] = theirs[i]
+		case i == len(lines)-1 && line == ours[len(ours)-1]:
+			lines[i] = theirs[len(theirs)-1]
+		case i == 0 && !wholeLine, line == own, len(indents) == 0:
+		case kept:
+			lines[i] = same
+		case known:
+			lines[i] = their + line[len(own):]
+		case useTabs:
+			lines[i] = strings.Repeat("\t", columns/tab) + strings.Repeat(" ", columns%tab) + line[len(own):]
+		default:
+			lines[i] = strings.Repeat(" ", columns) + line[len(own):]
+		}
+	}
+	return strings.Join(lines, "\n"), true
+}
+
+// fit finds a tab width at which every indent is off by the same number of columns, and by none if it can.
+func fit(indents map[string]string) (tab, by int, ok bool) {
+	for _, candidate := range []int{4, 2, 8, 3} {
+		var offsets []int
+		for own, their := range indents {
+			offsets = append(offsets, width(their, candidate)-width(own, candidate))
+		}
+		switch offsets = slices.Compact(offsets); {
+		case len(offsets) > 1:
+		case len(offsets) == 0 || offsets[0] == 0:
+			return candidate, 0, true
+		case !ok:
+			tab, by, ok = candidate, offsets[0], true
+		}
+	}
+	return tab, by, ok
+}
+
+// notFound shows the run of lines that shares the most words with search.
+func notFound(text, search string) error {
+	const maxShown = 20
+	notInWord := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	wanted := map[string]bool{}
+	for word := range strings.FieldsFuncSeq(strings.ToLower(search), notInWord) {
+		wanted[word] = true
+	}
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	span := strings.Count(strings.TrimSuffix(search, "\n"), "\n") + 1
+	scores := make([]int, len(lines))
+	sum, best, last := 0, 0, -1
+	for i, line := range lines {
+		shared, other := 0, 0
+		for word := range strings.FieldsFuncSeq(strings.ToLower(line), notInWord) {
+			if wanted[word] {
+				shared += len(word)
+			} else {
+				other += len(word)
+			}
+		}
+		scores[i] = 100 * shared * shared / (shared + other + 1)
+		if sum += scores[i]; i >= span {
+			sum -= scores[i-span]
+		}
+		if sum > best {
+			best, last = sum, i
+		}
+	}
+	if last < 0 {
+		return errors.New("old_string was not found, and nothing in the file is like it")
+	}
+	var near strings.Builder
+	first := max(last-span, 0)
+	for i := first; i < min(last+2, first+maxShown, len(lines)); i++ {
+		fmt.Fprintf(&near, "\n%d\t%.300s", i+1, lines[i])
+	}
+	return fmt.Errorf("old_string was not found. The nearest text is:%s", &near)
+}

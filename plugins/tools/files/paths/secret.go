@@ -1,0 +1,55 @@
+package paths
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/internal/bounds"
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// Hidden is what the file tools never see.
+type Hidden []string
+
+// HiddenFrom returns what is hidden from a job. The tools run in the daemon, so
+// that includes /proc, where the daemon's environment and memory can be read.
+func HiddenFrom(h home.Home, s session.Settings) Hidden {
+	hidden := append(bounds.Hidden(h, s), "/proc")
+	for i, path := range hidden {
+		hidden[i] = Fold(path)
+	}
+	return hidden
+}
+
+// Holds reports whether a resolved path is hidden.
+func (h Hidden) Holds(path string) bool {
+	// macOS has every user's files under this directory too, with no symlink to resolve.
+	path = strings.TrimPrefix(Fold(path), "/system/volumes/data")
+	return slices.ContainsFunc(h, func(dir string) bool { return strings.HasPrefix(path, dir) && bounds.Within(dir, path) })
+}
+
+var templates = []string{"example", "sample", "template", "tmpl", "dist", "default", "defaults", "schema"}
+
+// EnvFile reports whether a file is named like those that hold a project's
+// secrets: .env, .env.local, prod.env or .envrc, but not .env.example.
+func EnvFile(path string) bool {
+	name := Fold(filepath.Base(path))
+	if !strings.Contains(name, ".env") {
+		return false
+	}
+	words := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("._-~", r) })
+	named := strings.HasSuffix(name, ".env") || name[0] == '.' && (words[0] == "env" || words[0] == "envrc")
+	return named && !slices.ContainsFunc(words, func(word string) bool { return slices.Contains(templates, word) })
+}
+
+// SieveKey finds the policy's [Sieve].
+var SieveKey = kernel.NewKey[Sieve]("read sieve")
+
+// Sieve is for a call that may read under a directory. The test that it returns
+// says whether a file there can be read without a denial or a further approval.
+type Sieve func(context.Context, *tools.Call) (readable func(path string) bool, err error)

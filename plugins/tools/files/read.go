@@ -1,0 +1,138 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/session"
+)
+
+const (
+	defaultLines = 2000
+	maxLine      = 4000    // bytes shown of one line
+	maxScan      = 1 << 30 // bytes passed over to reach a line
+	sniff        = 8000    // bytes in which a NUL makes a file binary, as for git
+)
+
+type readArguments struct {
+	Path   string `json:"file_path" jsonschema:"absolute, or relative to the workspace"`
+	Offset int    `json:"offset,omitempty" jsonschema:"the first line, counted from 1"`
+	Limit  int    `json:"limit,omitempty" jsonschema:"how many lines; 2000 by default"`
+}
+
+var readTool = tools.Definition[readArguments]{
+	Name:        "read",
+	Description: "Read a text file. Each line comes after its number and a tab, which are not part of the file.",
+	Retry:       tools.Repeatable,
+	Refine: func(s *jsonschema.Schema) {
+		s.Properties["offset"].Minimum, s.Properties["limit"].Minimum = new(0.0), new(0.0)
+	},
+	Safe: func(readArguments) bool { return true },
+	Plan: func(_ context.Context, call *tools.Call, args readArguments) (tools.Action, error) {
+		return plan(call, tools.Reads, args.Path)
+	},
+	Run: func(ctx context.Context, call *tools.Call, args readArguments) (session.Outcome, error) {
+		outcome, err := read(ctx, call.Action.Path, max(args.Offset, 1), cmp.Or(args.Limit, defaultLines))
+		return outcome, failed(ctx, call, call.Action.Path, err)
+	},
+}
+
+func read(ctx context.Context, path string, first, count int) (outcome session.Outcome, err error) {
+	file, info, err := paths.Open(path)
+	if errors.Is(err, paths.ErrDirectory) {
+		return outcome, fmt.Errorf("%w; list it with glob and the pattern ./*", err)
+	} else if err != nil {
+		return outcome, err
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if err != nil {
+		return outcome, err
+	}
+	if len(head) <= maxFile {
+		outcome.Files = map[string]string{path: digest(head)}
+	}
+	switch {
+	case len(head) == 0:
+		outcome.Text = "[The file is empty.]"
+	case binary(head):
+		outcome.Text = fmt.Sprintf("[A binary or UTF-16 file of %d bytes. Use bash to inspect or convert it.]", info.Size())
+	default:
+		rest := io.MultiReader(bytes.NewReader(bytes.TrimPrefix(head, []byte(bom))), file)
+		outcome.Text, err = page(ctx, &lines{reader: bufio.NewReaderSize(rest, 64<<10)}, first, count)
+	}
+	return outcome, err
+}
+
+func binary(content []byte) bool { return bytes.IndexByte(content[:min(len(content), sniff)], 0) >= 0 }
+
+// page numbers count lines from first on, as far as they fit, and says how to get the rest.
+func page(ctx context.Context, from *lines, first, count int) (string, error) {
+	var out strings.Builder
+	for number := 1; ; number++ {
+		line, length, err := from.next(ctx)
+		switch {
+		case errors.Is(err, io.EOF) && number <= first:
+			return "", fmt.Errorf("it has %d lines, so there is no line %d", number-1, first)
+		case errors.Is(err, io.EOF):
+			return out.String(), nil
+		case err != nil:
+			return "", err
+		case number < first:
+			continue
+		}
+		text := decode(line).text
+		if length > len(line) {
+			text += fmt.Sprintf(" [cut: the line has %d bytes; use bash for the rest]", length)
+		}
+		if number-first == count || out.Len()+len(text) > tools.MaxOutput {
+			fmt.Fprintf(&out, "[More follows: read on with offset %d.]", number)
+			return out.String(), nil
+		}
+		fmt.Fprintf(&out, "%d\t%s\n", number, text)
+	}
+}
+
+// lines reads lines of any length in bounded memory.
+type lines struct {
+	reader  *bufio.Reader
+	start   []byte
+	scanned int
+}
+
+// next returns the start of the next line, and its whole length, both without its ending.
+func (l *lines) next(ctx context.Context) (start []byte, length int, err error) {
+	l.start = l.start[:0]
+	for more := true; more; {
+		var piece []byte
+		if piece, more, err = l.reader.ReadLine(); err != nil && (length == 0 || !errors.Is(err, io.EOF)) {
+			return nil, 0, err
+		}
+		if length == 0 {
+			end := min(len(piece), maxLine)
+			for end < len(piece) && end > maxLine-utf8.UTFMax && !utf8.RuneStart(piece[end]) {
+				end--
+			}
+			l.start = append(l.start, piece[:end]...)
+		}
+		length += len(piece)
+		if l.scanned += len(piece) + 1; l.scanned > maxScan {
+			return nil, 0, fmt.Errorf("read goes no further than %d GiB into a file; use bash", maxScan>>30)
+		}
+		if ctx.Err() != nil {
+			return nil, 0, ctx.Err()
+		}
+	}
+	return l.start, length, nil
+}

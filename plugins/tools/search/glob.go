@@ -1,0 +1,74 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/session"
+)
+
+type globArguments struct {
+	Pattern string `json:"pattern" jsonschema:"such as *.go or src/**/*.{ts,tsx}"`
+	Path    string `json:"path,omitempty" jsonschema:"the directory; the workspace by default"`
+}
+
+// split moves the fixed start of the pattern to the directory, where the policy sees it.
+func (a globArguments) split() (dir, pattern string) {
+	if !strings.Contains(a.Pattern, "/") {
+		return a.Path, "**/" + a.Pattern
+	}
+	dir, pattern = doublestar.SplitPattern(a.Pattern)
+	if a.Path != "" && !filepath.IsAbs(dir) && !strings.HasPrefix(dir, "~") {
+		dir = a.Path + "/" + dir
+	}
+	if pattern == "" {
+		pattern = "*"
+	}
+	return dir, pattern
+}
+
+func checkGlob(pattern string) error {
+	// Each pair of braces multiplies the work of a match.
+	if pattern == "" || len(pattern) > 1000 || strings.Count(pattern, "{") > 6 || !doublestar.ValidatePattern(pattern) {
+		return fmt.Errorf("%.100q is not a usable glob; write one such as *.go or src/**/*.{ts,tsx}", pattern)
+	}
+	return nil
+}
+
+func planGlob(_ context.Context, call *tools.Call, args globArguments) (tools.Action, error) {
+	dir, _ := args.split()
+	path, err := paths.Resolve(call.Job.Settings, dir)
+	return tools.Action{Effect: tools.Reads, Path: path}, errors.Join(checkGlob(args.Pattern), err)
+}
+
+func (s searcher) glob(ctx context.Context, call *tools.Call, args globArguments) (session.Outcome, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errSlow)
+	defer cancel()
+	_, pattern := args.split()
+	w, shallow := s.newWalk(call), !strings.Contains(pattern, "**")
+	if shallow {
+		w.depth = strings.Count(pattern, "/") + 1
+	}
+	var found results
+	err := w.run(ctx, func(e entry) bool {
+		switch {
+		case e.IsDir() && !shallow, !doublestar.MatchUnvalidated(pattern, e.relative):
+			return true
+		case e.IsDir():
+			return found.add(w.show(e.path) + "/")
+		}
+		return found.add(w.show(e.path))
+	})
+	if err != nil && (args.Path != "" || !errors.Is(err, fs.ErrNotExist)) {
+		return session.Outcome{}, err
+	}
+	return w.outcome(ctx, &found, "No files match.")
+}

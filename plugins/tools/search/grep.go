@@ -1,0 +1,158 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/session"
+)
+
+type grepArguments struct {
+	Pattern string `json:"pattern" jsonschema:"a regular expression (RE2); start it with (?i) to ignore case"`
+	Path    string `json:"path,omitempty" jsonschema:"a file or directory; the workspace by default"`
+	Include string `json:"include,omitempty" jsonschema:"only files that match this glob, such as *.go"`
+}
+
+func (a grepArguments) includes(e entry) bool {
+	if strings.Contains(a.Include, "/") {
+		return doublestar.MatchUnvalidated(strings.TrimPrefix(a.Include, "./"), e.relative)
+	}
+	return a.Include == "" || doublestar.MatchUnvalidated(a.Include, e.Name())
+}
+
+func planGrep(_ context.Context, call *tools.Call, args grepArguments) (tools.Action, error) {
+	_, err := compile(args.Pattern)
+	if err == nil && args.Include != "" {
+		err = checkGlob(args.Include)
+	}
+	if err != nil {
+		return tools.Action{}, err
+	}
+	path, err := paths.Resolve(call.Job.Settings, args.Path)
+	return tools.Action{Effect: tools.Reads, Path: path}, err
+}
+
+// task is one file's part of a search.
+type task struct {
+	path     string
+	file     *os.File // nil if it was not opened
+	withheld bool
+	lines    []string
+	err      error
+	done     chan struct{}
+}
+
+func (s searcher) grep(ctx context.Context, call *tools.Call, args grepArguments) (session.Outcome, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errSlow)
+	defer cancel()
+	pattern, err := compile(args.Pattern)
+	if err != nil {
+		return session.Outcome{}, err
+	}
+	readable, err := sieve(ctx, call)
+	if err != nil {
+		return session.Outcome{}, err
+	}
+	w := s.newWalk(call)
+	var found results
+	var withheld, unreadable skipped
+	err = searchAll(ctx, pattern, func(ctx context.Context, submit func(*task)) error {
+		return w.files(ctx, args.includes, readable, submit)
+	}, func(t *task) bool {
+		if t.withheld {
+			withheld.add(w.show(t.path))
+		} else if t.err != nil && ctx.Err() == nil {
+			unreadable.add(w.show(t.path))
+		}
+		for _, line := range t.lines {
+			if !found.add(w.show(t.path) + ":" + line) {
+				return false
+			}
+		}
+		return true
+	})
+	if err != nil {
+		return session.Outcome{}, err
+	}
+	notes := append(withheld.note("reading them is denied or needs approval"), unreadable.note("they could not be read")...)
+	return w.outcome(ctx, &found, "No matches.", notes...)
+}
+
+// sieve asks the policy which files may be searched. With no policy, none that holds secrets may.
+func sieve(ctx context.Context, call *tools.Call) (func(string) bool, error) {
+	if ask, err := paths.SieveKey.Find(call.Job.Scope); err == nil {
+		return ask(ctx, call)
+	}
+	return func(path string) bool { return !paths.EnvFile(path) }, nil
+}
+
+// files opens each file to be searched. A root that is itself a file has been judged as one.
+func (w *walk) files(ctx context.Context, included func(entry) bool, readable func(string) bool, submit func(*task)) error {
+	if info, err := os.Lstat(w.root); err == nil && !info.IsDir() && !w.hidden.Holds(w.root) {
+		file, _, err := paths.Open(w.root)
+		if err != nil {
+			return fmt.Errorf("cannot search %s: %w", w.show(w.root), err)
+		}
+		submit(&task{path: w.root, file: file})
+		return nil
+	}
+	return w.run(ctx, func(e entry) bool {
+		if e.Type().IsRegular() && included(e) {
+			t := &task{path: e.path, withheld: !readable(e.path)}
+			if !t.withheld {
+				t.file, _, t.err = e.dir.Open(e.Name())
+			}
+			submit(t)
+		}
+		return true
+	})
+}
+
+// searchAll searches the files that produce submits, several at a time, and hands
+// them to collect in the order of submission until it returns false.
+func searchAll(ctx context.Context, p *pattern, produce func(context.Context, func(*task)) error, collect func(*task) bool) (err error) {
+	const window = 64 // files open at once
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	work, ordered := make(chan *task, window), make(chan *task, window)
+	var wg sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), 8) {
+		wg.Go(func() {
+			scan := newScanner(p)
+			for t := range work {
+				if t.file != nil {
+					t.lines, t.err = scan.file(ctx, t.file)
+					t.err = errors.Join(t.err, t.file.Close())
+				}
+				close(t.done)
+			}
+		})
+	}
+	wg.Go(func() {
+		defer close(work)
+		defer close(ordered)
+		err = produce(ctx, func(t *task) {
+			t.done = make(chan struct{})
+			ordered <- t
+			work <- t
+		})
+	})
+	wanted := true
+	for t := range ordered {
+		<-t.done
+		if wanted = wanted && collect(t); !wanted {
+			stop()
+		}
+	}
+	wg.Wait()
+	return err
+}

@@ -1,0 +1,113 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/session"
+)
+
+const (
+	maxDepth = 100
+	maxTime  = time.Minute
+)
+
+var errSlow = errors.New("the search took too long")
+
+// entry is something that a walk has found. Its dir is open until the visit returns.
+type entry struct {
+	fs.DirEntry
+	dir      *paths.Dir
+	path     string
+	relative string // to the root of the walk
+}
+
+// walk visits what lies under a directory, but for what is ignored or hidden.
+type walk struct {
+	settings session.Settings
+	root     string
+	hidden   paths.Hidden
+	depth    int // how many levels to visit
+
+	unreadable skipped
+}
+
+func (s searcher) newWalk(call *tools.Call) *walk {
+	settings := call.Job.Settings
+	return &walk{settings: settings, root: call.Action.Path, hidden: paths.HiddenFrom(s.home, settings), depth: maxDepth}
+}
+
+// run calls visit for each entry in order, until it returns false or ctx ends.
+func (w *walk) run(ctx context.Context, visit func(entry) bool) error {
+	if w.hidden.Holds(w.root) {
+		return fmt.Errorf("%s is hidden from jobs", w.root)
+	}
+	dir, err := paths.OpenDir(w.root)
+	if err != nil {
+		return fmt.Errorf("cannot search %s: %w", w.show(w.root), err)
+	}
+	defer dir.Close()
+	w.enter(ctx, dir, w.root, inherited(w.root, w.settings.Workspace), 1, visit)
+	return nil
+}
+
+func (w *walk) enter(ctx context.Context, dir *paths.Dir, path string, ig *ignores, depth int, visit func(entry) bool) bool {
+	found, err := dir.ReadDir(-1)
+	if err != nil {
+		w.unreadable.add(w.show(path))
+	}
+	slices.SortFunc(found, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	for _, e := range found { // in this order, by their names
+		switch e.Name() {
+		case ".git":
+			ig = excludes(path)
+		case ".gitignore":
+			ig = ig.with(path, textOf(dir.Open(".gitignore")))
+		}
+	}
+	prefix, rootLength := strings.TrimSuffix(path, "/")+"/", len(strings.TrimSuffix(w.root, "/"))+1
+	for _, e := range found {
+		child := prefix + e.Name()
+		if e.Name() == ".git" || ig.ignored(child, e.IsDir()) || w.hidden.Holds(child) {
+			continue
+		}
+		if ctx.Err() != nil || !visit(entry{e, dir, child, child[rootLength:]}) {
+			return false
+		}
+		if !e.IsDir() || depth >= w.depth {
+			continue
+		}
+		sub, err := dir.Sub(e.Name())
+		if err != nil {
+			w.unreadable.add(w.show(child))
+			continue
+		}
+		more := w.enter(ctx, sub, child, ig, depth+1, visit)
+		if _ = sub.Close(); !more {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *walk) show(path string) string { return paths.Show(w.settings, path) }
+
+// outcome ends a search with what it found, and says what it could not cover.
+func (w *walk) outcome(ctx context.Context, found *results, none string, notes ...string) (session.Outcome, error) {
+	if errors.Is(context.Cause(ctx), errSlow) {
+		notes = append(notes, fmt.Sprintf("[The search stopped after %s. Narrow the path.]", maxTime))
+	} else if ctx.Err() != nil {
+		return session.Outcome{}, ctx.Err()
+	}
+	if !found.cut { // otherwise, how far the walk got is a matter of timing
+		notes = append(notes, w.unreadable.note("they could not be read")...)
+	}
+	return session.Outcome{Text: found.text(none, notes...)}, nil
+}

@@ -1,0 +1,53 @@
+// Package todo lets the model keep a plan, which the job's summary shows.
+package todo
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// The plan is part of every summary, so it stays small.
+const (
+	maxItems  = 100
+	maxLength = 500
+)
+
+type arguments struct {
+	Todos []session.Todo `json:"todos"`
+}
+
+// Plugin adds todo_write.
+var Plugin = kernel.Define("tool-todo", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	return tools.Add(c, tools.Definition[arguments]{
+		Name:        "todo_write",
+		Description: "Replace your plan, which the user can see. Use it for work of several steps; keep one item in_progress, and mark each completed when it is.",
+		Retry:       tools.Repeatable,
+		Refine: func(s *jsonschema.Schema) {
+			list := s.Properties["todos"]
+			list.MaxItems = new(maxItems)
+			list.Items.AdditionalProperties = nil // models add the id or priority that other harnesses take
+			list.Items.Properties["content"].MaxLength = new(maxLength)
+			list.Items.Properties["status"].Enum = []any{"pending", "in_progress", "completed"}
+		},
+		Plan: func(context.Context, *tools.Call, arguments) (tools.Action, error) {
+			return tools.Action{Effect: tools.Internal}, nil
+		},
+		Run: write,
+	})
+})
+
+func write(_ context.Context, _ *tools.Call, args arguments) (session.Outcome, error) {
+	done := 0
+	for _, item := range args.Todos {
+		if item.Status == "completed" {
+			done++
+		}
+	}
+	return session.Outcome{Text: fmt.Sprintf("Plan saved: %d of %d completed.", done, len(args.Todos)), Todos: args.Todos}, nil
+}
