@@ -1,0 +1,212 @@
+// Package policy decides whether a call runs, asks or is denied: by the job's
+// mode, by its rules, and by guards that nothing overrides.
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/internal/suggest"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/session"
+)
+
+// Config holds the rules that every job has, beside its own.
+type Config struct {
+	Allow []string `yaml:"allow"`
+	Ask   []string `yaml:"ask"`
+	Deny  []string `yaml:"deny"`
+}
+
+// Validate refuses a rule that is badly written.
+func (c Config) Validate() error {
+	_, err := parseRules(c.Allow, c.Ask, c.Deny, nil)
+	return err
+}
+
+// Plugin judges every call.
+var Plugin = kernel.Define("policy", Config{}, func(c *kernel.Context, config Config) error {
+	p := policy{Config: config, home: host.Key.Use(c).Home, scope: c.Scope()}
+	return errors.Join(
+		journal.Admit.On(c, p.admit),
+		tools.PreExecute.On(c, p.preExecute),
+		tools.Guard.On(c, p.guard),
+		paths.SieveKey.Provide(c, p.sieve),
+	)
+}, host.Key)
+
+type policy struct {
+	Config
+	home  home.Home
+	scope *kernel.Scope
+}
+
+// admit refuses a job with a rule that would silently match nothing.
+func (p policy) admit(ctx context.Context, sub journal.Submission, next kernel.Next[journal.Submission, session.Settings]) (session.Settings, error) {
+	s := sub.Settings
+	set, err := parseRules(s.Allow, s.Ask, s.Deny, nil)
+	if err != nil {
+		return s, journal.Invalidf("%v", err)
+	}
+	names := append([]string{bash, network}, pathTools...)
+	for _, tool := range tools.Registry.All(p.scope) {
+		names = append(names, tool.Spec.Name)
+	}
+	for _, r := range slices.Concat(set.allow, set.ask, set.deny) {
+		// An MCP server's tools are not known until it has started.
+		if !strings.HasPrefix(r.tool, "mcp__") && !slices.ContainsFunc(names, r.names) {
+			return s, journal.Invalidf("rule %q names no tool%s", r.text, suggest.Hint(r.tool, names))
+		}
+	}
+	return next(ctx, sub)
+}
+
+func (p policy) preExecute(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, tools.Ruling]) (tools.Ruling, error) {
+	j, err := p.judge(ctx, call)
+	if err != nil {
+		return tools.Ruling{}, err
+	}
+	own := j.rule()
+	if own.Decision == tools.Deny {
+		return own, nil
+	}
+	own.Always = j.sufficient(own.Always)
+	other, err := next(ctx, call)
+	ruling := tools.Stricter(own, other)
+	if other.Decision == tools.Ask {
+		ruling.Always = other.Always // ours would not stop it from asking
+	}
+	ruling.Grants = slices.Concat(own.Grants, other.Grants)
+	return ruling, err
+}
+
+// guard repeats every denial, so that it also holds for a call that has been
+// approved, or that another listener has allowed without consulting this one.
+func (p policy) guard(ctx context.Context, call *tools.Call) (string, error) {
+	j, err := p.judge(ctx, call)
+	if err != nil {
+		return "", err
+	}
+	if ruling := j.rule(); ruling.Decision == tools.Deny {
+		return ruling.Reason, nil
+	}
+	return "", nil
+}
+
+func (p policy) sieve(ctx context.Context, call *tools.Call) (func(string) bool, error) {
+	j, err := p.judge(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return j.readable(), nil
+}
+
+// judge is one call, with all that bears on it.
+type judge struct {
+	*tools.Call
+	settings session.Settings
+	home     home.Home
+	rules    ruleSet
+}
+
+func (p policy) judge(ctx context.Context, call *tools.Call) (judge, error) {
+	var remembered []string
+	if err := call.Job.Read(ctx, func(s *session.State) { remembered = slices.Clone(s.Remembered) }); err != nil {
+		return judge{}, &tools.LogError{Err: err}
+	}
+	s := call.Job.Settings
+	if !slices.Contains(session.Modes, s.Mode) {
+		return judge{}, fmt.Errorf("the job's mode %q is unknown", s.Mode)
+	}
+	set, err := parseRules(slices.Concat(p.Allow, s.Allow), slices.Concat(p.Ask, s.Ask), slices.Concat(p.Deny, s.Deny), remembered)
+	return judge{Call: call, settings: s, home: p.home, rules: set}, err
+}
+
+func (j judge) rule() tools.Ruling {
+	own := j.rules.about(j.Name, j.Action.Effect)
+	if r, ok := own.deny.first(rule.bare); ok {
+		return deniedBy(r)
+	}
+	var ruling tools.Ruling
+	switch j.Action.Effect {
+	case tools.Runs:
+		return j.command(own)
+	case tools.Reads, tools.Writes:
+		ruling = j.file(own)
+	case tools.Internal, tools.External:
+		ruling = j.tool(own)
+	}
+	return tools.Stricter(ruling, j.grants(j.Action.Grants))
+}
+
+// tool judges a call of which only the name is known.
+func (j judge) tool(own ruleSet) tools.Ruling {
+	if _, ok := own.remembered.first(rule.bare); ok {
+		return allowed
+	}
+	if r, ok := own.ask.first(rule.bare); ok {
+		return askedBy(r, j.Name)
+	}
+	if _, ok := own.allow.first(rule.bare); ok || j.Action.Effect == tools.Internal {
+		return allowed
+	}
+	return asks(j.Name+" acts outside the sandbox", j.Name)
+}
+
+// grants judges a request for more than the job has.
+func (j judge) grants(grants []session.Grant) tools.Ruling {
+	var wants []string
+	for _, grant := range grants {
+		switch {
+		case grant == session.GrantNetwork && j.settings.HasNetwork():
+		case grant == session.GrantNetwork:
+			wants = append(wants, "to use the network")
+		case j.settings.Mode == session.ReadOnly:
+			return denied("the job is read-only, so a command can neither leave the sandbox nor write to .git")
+		case grant == session.GrantHost:
+			wants = append(wants, "to run on the host, outside the sandbox")
+		case grant == session.GrantGit:
+			wants = append(wants, "to write to .git")
+		default:
+			wants = append(wants, "for "+string(grant))
+		}
+	}
+	if wants == nil {
+		return allowed
+	}
+	return asks("it asks " + strings.Join(wants, " and "))
+}
+
+// sufficient returns the rules only if, once remembered, they would let this call run.
+func (j judge) sufficient(always []string) []string {
+	more, err := parseRules(nil, nil, nil, always)
+	j.rules.remembered = slices.Concat(j.rules.remembered, more.remembered)
+	if len(always) == 0 || err != nil || j.rule().Decision != tools.Allow {
+		return nil
+	}
+	return always
+}
+
+var allowed = tools.Ruling{Decision: tools.Allow}
+
+func denied(reason string) tools.Ruling { return tools.Ruling{Decision: tools.Deny, Reason: reason} }
+
+func deniedBy(r rule) tools.Ruling {
+	return denied(fmt.Sprintf("the user's rule %s forbids it; do not look for another way to do the same", r.text))
+}
+
+func asks(reason string, always ...string) tools.Ruling {
+	return tools.Ruling{Decision: tools.Ask, Reason: reason, Always: always}
+}
+
+func askedBy(r rule, always ...string) tools.Ruling {
+	return asks(fmt.Sprintf("the rule %s asks", r.text), always...)
+}

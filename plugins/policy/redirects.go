@@ -1,0 +1,86 @@
+package policy
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay-harness/belay/plugins/policy/script"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/files/paths"
+)
+
+// maxTargets bounds the directories and the files that are worked out for one line.
+const maxTargets = 256
+
+// targets lists the files that a line's redirects may write, whichever of its cd
+// commands take effect. resolved is false if there may be others.
+func (j judge) targets(line *script.Script) (files []string, resolved bool) {
+	dirs, dirsKnown := []string{j.settings.Workspace}, true
+	for _, dir := range line.Dirs {
+		if dirsKnown = dirsKnown && dir.Known && len(dirs) < maxTargets; dirsKnown {
+			for _, from := range dirs {
+				dirs = append(dirs, filepath.Clean(join(from, dir.Text)))
+			}
+		}
+	}
+	resolved = true
+	for _, target := range line.Writes {
+		resolved = resolved && target.Known && (dirsKnown || filepath.IsAbs(target.Text))
+		if len(files) > maxTargets {
+			return files, false
+		}
+		for _, dir := range dirs {
+			path, err := paths.Resolve(j.settings, join(dir, target.Text))
+			if resolved = resolved && err == nil; err == nil && target.Known && !slices.Contains(files, path) {
+				files = append(files, path)
+			}
+		}
+	}
+	return files, resolved
+}
+
+func join(dir, name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return dir + "/" + name
+}
+
+// redirects applies the ask and deny rules for edit to what a line redirects to.
+func (j judge) redirects(line *script.Script) tools.Ruling {
+	writes := j.rules.about(edit, tools.Writes)
+	restricting := slices.Concat(writes.deny, writes.ask)
+	if len(restricting) == 0 {
+		return allowed
+	}
+	files, resolved := j.targets(line)
+	ruling := allowed
+	var asking []string
+	for _, path := range files {
+		if r, ok := j.caught(writes.deny, path); ok {
+			return deniedBy(r)
+		}
+		if r, ok := j.caught(writes.ask, path); ok && !j.pinned(writes, path) {
+			ruling, asking = tools.Stricter(ruling, askedBy(r)), append(asking, path)
+		}
+	}
+	if !resolved || line.Opaque != "" {
+		return asks(fmt.Sprintf("what it writes cannot be checked against the rule %s", restricting[0].text))
+	}
+	ruling.Always = j.proposeWrites(asking)
+	return ruling
+}
+
+// mayRedirect reports whether a rule lets a command write a file without asking.
+func (j judge) mayRedirect(writes ruleSet, path string) bool {
+	return j.outOfBounds(true, path, []string{path}) == "" &&
+		(j.pinned(writes, path) || j.permitted(writes, true, path) && (!paths.EnvFile(path) || j.opensEnv(writes, path)))
+}
+
+func (j judge) proposeWrites(files []string) (always []string) {
+	for _, path := range files {
+		always = append(always, fmt.Sprintf("%s(%s)", edit, exactly(j.settings, path)))
+	}
+	return always
+}
