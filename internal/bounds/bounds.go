@@ -15,8 +15,9 @@ import (
 // sandbox, change the job's rules, or destroy history.
 var Protected = []string{".git", ".belay", ".mcp.json"}
 
-// GitProtected names the entries of .git that stay protected when the rest is writable.
-var GitProtected = []string{"hooks", "config"}
+// GitProtected names the entries of .git that stay protected when the rest is writable:
+// hooks and config, and whatever can hold others or send git elsewhere for them.
+var GitProtected = []string{"hooks", "config", "config.worktree", "commondir", "modules", "worktrees"}
 
 // credentials are the places under a user's home where tools keep secrets.
 var credentials = []string{

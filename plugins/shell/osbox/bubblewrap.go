@@ -1,0 +1,52 @@
+package osbox
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/belay-harness/belay/plugins/shell"
+	"github.com/belay-harness/belay/plugins/shell/layout"
+)
+
+// isolation has no --die-with-parent, since the sandbox must outlive the daemon.
+// It needs no --new-session, since it is started with no terminal.
+var isolation = []string{
+	"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--as-pid-1", "--cap-drop", "ALL",
+}
+
+var bubblewrap = system{
+	name: "bubblewrap", program: "bwrap", walls: shell.Mounts,
+	install: "install the bubblewrap package",
+	mend:    "let it make user namespaces (on Ubuntu, with an AppArmor profile for bwrap), or use --sandbox docker",
+	dirs: []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys",
+		"/nix/store", "/gnu/store", "/run/current-system/sw", "/var/lib/ca-certificates",
+	},
+	probe: slices.Concat(isolation, []string{"--unshare-net", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"}),
+	args:  bubblewrapArgs,
+}
+
+func bubblewrapArgs(spec shell.Spec) []string {
+	args := slices.Concat(isolation, []string{"--proc", "/proc", "--dev", "/dev"})
+	if !spec.Network {
+		args = append(args, "--unshare-net")
+	}
+	for _, m := range spec.Mounts {
+		flag := "--ro-bind"
+		if m.Access == layout.Writable {
+			flag = "--bind"
+		}
+		args = append(args, flag, m.Source, m.Target)
+	}
+	// Without a control group, resource limits are what there is. They are set inside
+	// the new user namespace, where only the sandbox's own processes are counted. The
+	// limit on data is soft, because sanitizers reserve far more than they use.
+	limits := ""
+	if n := spec.Limits.Processes; n > 0 {
+		limits += fmt.Sprintf("ulimit -u %d || ulimit -p %d; ", n, n) // dash calls it -p
+	}
+	if n := spec.Limits.MemoryMiB; n > 0 {
+		limits += fmt.Sprintf("ulimit -S -d %d; ", n<<10)
+	}
+	return append(args, "--remount-ro", "/", "--", "/bin/sh", "-c", "{ "+limits+`:; } 2>/dev/null; exec "$@"`, "sh")
+}
