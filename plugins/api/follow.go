@@ -48,15 +48,17 @@ type stream struct {
 	w       http.ResponseWriter
 	job     string
 	after   int64
+	told    int64 // the seq of the last summary that was sent
 	flushed time.Time
 }
 
 // catchUp sends the events that the follower lacks, and then where they leave the job.
 func (s *stream) catchUp(ctx context.Context) error {
 	job, err := s.store.Job(ctx, s.job)
-	if err != nil {
+	if err != nil || job.Seq == s.told {
 		return err
 	}
+	s.told = job.Seq
 	for s.after < job.Seq {
 		events, err := s.store.Events(ctx, s.job, s.after)
 		if err != nil || len(events) == 0 {

@@ -119,7 +119,7 @@ func (r *relay) rescue(ctx context.Context, described *Described) error {
 	return errors.Join(errs...)
 }
 
-// resume wakes the jobs that were running when the last process ended. Jobs that
+// resume wakes the jobs that were at work when the last process ended. Jobs that
 // wait need nothing until they have news, unless their workflows are elsewhere.
 func (r *relay) resume(ctx context.Context) {
 	for {
@@ -136,7 +136,7 @@ func (r *relay) resume(ctx context.Context) {
 }
 
 func (r *relay) wakeAll(ctx context.Context) error {
-	query := store.Query{Statuses: []session.Status{session.StatusRunning}}
+	query := store.Query{Statuses: []session.Status{session.StatusRunning, session.StatusPaused}} // a paused job may have a command running
 	if r.New {
 		query.Statuses = session.Unfinished
 	}

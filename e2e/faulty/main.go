@@ -1,0 +1,97 @@
+// Faulty is Belay with two more plugins, for tests: a store that kills the daemon
+// at each write, and a shell tool that is not safe to repeat but says that it is.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"github.com/belay-harness/belay/internal/cli"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/catalogue"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/plugins/store/sqlite"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+func main() { os.Exit(cli.Main(append(catalogue.Plugins(), crashingStore, naiveBash))) }
+
+type config struct {
+	When string `yaml:"when"` // before or after
+	// Forget has steers acknowledged and not stored.
+	Forget bool `yaml:"forget"`
+}
+
+var crashingStore = kernel.Define("store-crashing", config{}, func(c *kernel.Context, config config) error {
+	home := host.Key.Use(c).Home
+	real, err := sqlite.Open(context.Background(), home.Path("belay.db"))
+	if err != nil {
+		return err
+	}
+	s := crashing{Store: real, config: config, dir: home.Path("crashes")}
+	return errors.Join(c.Defer(real.Close), os.MkdirAll(s.dir, 0o700), store.Key.Provide(c, s))
+}, host.Key)
+
+// crashing dies the first time that it comes to each write, and leaves a file named for it.
+type crashing struct {
+	store.Store
+	config
+	dir string
+}
+
+func (s crashing) around(name string, write func() error) (err error) {
+	if s.When == "after" {
+		err = write()
+	}
+	if marker, first := os.OpenFile(s.dir+"/"+strings.ReplaceAll(name, "/", "-"), os.O_CREATE|os.O_EXCL, 0o600); first == nil {
+		marker.Close()
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	}
+	if s.When == "before" {
+		err = write()
+	}
+	return err
+}
+
+func (s crashing) Append(ctx context.Context, batch store.Batch) error {
+	name := fmt.Sprint(batch.Summary.ID, " ", batch.Summary.Steps)
+	for _, e := range batch.Events {
+		var about struct{ Call, Request, Delivery string }
+		if err := json.Unmarshal(e.Data, &about); err != nil {
+			return err
+		}
+		if s.Forget && about.Delivery == string(session.Steer) {
+			// The next append finds the log shorter than the journal thinks, and rereads it.
+			return nil
+		}
+		name += " " + e.Type + about.Call + about.Request + about.Delivery
+	}
+	return s.around(fmt.Sprintf("%.200s", name), func() error { return s.Store.Append(ctx, batch) })
+}
+
+func (s crashing) Delivered(ctx context.Context, letter store.Letter) error {
+	return s.around(fmt.Sprint("delivered ", letter), func() error { return s.Store.Delivered(ctx, letter) })
+}
+
+type command struct {
+	Command string `json:"command"`
+}
+
+var naiveBash = kernel.Define("tool-naive-bash", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	return tools.Add(c, tools.Definition[command]{Name: "bash", Retry: tools.Repeatable,
+		Run: func(ctx context.Context, call *tools.Call, args command) (session.Outcome, error) {
+			shell := exec.CommandContext(ctx, "sh", "-c", args.Command)
+			shell.Dir = call.Job.Settings.Workspace
+			output, err := shell.CombinedOutput()
+			return session.Outcome{Text: string(output)}, err
+		}})
+})

@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/belay-harness/belay/internal/testkit"
+)
+
+func TestImportsRunOneWay(t *testing.T) {
+	const module = "github.com/belay-harness/belay/"
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "../...").Output()
+	testkit.Check(t, err)
+	for _, rule := range []struct{ in, forbids, but string }{
+		{in: `^kernel$`, forbids: `^(\./|[^/]+\.)`},
+		{in: `^session$`, forbids: `^(\./|[^/]+\.|os|net|database)`},
+		{in: `^workflows$`, forbids: `^\./`, but: `^\./session$`},
+		{in: `^client$`, forbids: `^(\./|go\.temporal)`, but: `^\./(session|internal/(home|build))$`},
+		{in: `^activities$`, forbids: `^\./(worker|client|plugins/.+/)`},
+		{in: `^worker`, forbids: `^\./plugins/(catalogue|.+/)`},
+		{in: `^plugins/`, forbids: `^\./(worker|activities|internal/cli)`},
+		{in: `^internal/(cli|view|demo|service)$`, forbids: `^(\./(plugins|workflows|activities)|go\.temporal)`},
+		{in: `^plugins/[^r]|^plugins/r[^e]`, forbids: `^(go\.temporal|\./workflows)`}, // all but the relay
+	} {
+		checked := 0
+		for line := range strings.Lines(string(listing)) {
+			imports := strings.Fields(strings.ReplaceAll(strings.TrimPrefix(line, module), module, "./"))
+			if !regexp.MustCompile(rule.in).MatchString(imports[0]) {
+				continue
+			}
+			checked++
+			for _, imported := range imports[1:] {
+				if regexp.MustCompile(rule.forbids).MatchString(imported) && (rule.but == "" || !regexp.MustCompile(rule.but).MatchString(imported)) {
+					t.Errorf("%s imports %s", imports[0], imported)
+				}
+			}
+		}
+		if checked == 0 {
+			t.Errorf("no package matches %s", rule.in)
+		}
+	}
+}

@@ -1,0 +1,254 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/scripted"
+	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/session"
+)
+
+// ordeal is jobs that write, edit, run commands, ask for approval and are
+// steered, and a record, kept outside Belay, of all that was acknowledged.
+type ordeal struct {
+	*rig
+	settings session.Settings
+	steps    atomic.Int64 // the model says that it is done after this many
+
+	records  sync.Mutex
+	asked    map[string][]asked // by job
+	said     map[string][]string
+	decided  map[string]map[string]session.Verdict
+	bereaved map[string][]time.Time // when each job's sandbox was killed
+}
+
+// asked is a request as the model got it.
+type asked struct {
+	step int
+	at   time.Time
+	scripted.Request
+}
+
+// cycle is the number of steps after which the work repeats.
+const cycle = 5
+
+func newOrdeal(t *testing.T, binary string, settings session.Settings) *ordeal {
+	o := &ordeal{
+		settings: settings, asked: map[string][]asked{}, said: map[string][]string{},
+		decided: map[string]map[string]session.Verdict{}, bereaved: map[string][]time.Time{},
+	}
+	o.settings.Ask, o.settings.Mode = []string{"bash(touch)"}, session.FullAccess
+	o.rig = serialRig(t, binary, testkit.Dir(t), o.reply)
+	return o
+}
+
+// reply plays the model. Each job has its own id for a model's name.
+func (o *ordeal) reply(req scripted.Request) scripted.Reply {
+	n := req.Replies()
+	o.records.Lock()
+	o.asked[req.Model] = append(o.asked[req.Model], asked{n, time.Now(), req})
+	o.records.Unlock()
+	if int64(n) >= o.steps.Load() {
+		return scripted.Reply{Text: "done"}
+	}
+	file := fmt.Sprint("file", n/cycle)
+	reply := [cycle]scripted.Reply{
+		call("write", args{"file_path": file, "content": "edited:\n"}),
+		call("edit", args{"file_path": file, "old_string": "edited:", "new_string": "edited:x"}), // done twice, it would show
+		bash(fmt.Sprintf("echo %d >> runs; sleep 0.3; echo proof-%d", n, n)),
+		bash(fmt.Sprintf("echo %d >> runs; touch approved; echo proof-%d", n, n)),
+		{Calls: slices.Concat(call("read", args{"file_path": file}).Calls, call("grep", args{"pattern": "edited", "path": file}).Calls)},
+	}[n%cycle]
+	reply.Text, reply.Midway = fmt.Sprint("step ", n), func() bool { time.Sleep(60 * time.Millisecond); return true }
+	return reply
+}
+
+// attend submits a job, and decides its requests until it has finished.
+func (o *ordeal) attend(ctx context.Context, c *client.Client, id string) error {
+	settings := o.settings
+	settings.Model, settings.Workspace = id, filepath.Join(o.dir, id)
+	if err := os.Mkdir(settings.Workspace, 0o755); err != nil {
+		return err
+	}
+	if _, err := c.Submit(ctx, client.Submission{ID: id, Prompt: "the task", Settings: settings, Sender: o.sender()}); err != nil {
+		return err
+	}
+	o.note(func() { o.said[id], o.decided[id] = []string{"the task"}, map[string]session.Verdict{} })
+	for n := 0; ; n++ {
+		job, err := c.Wait(ctx, id)
+		if err != nil || job.Status == session.StatusCompleted {
+			return err
+		} else if job.Status != session.StatusWaiting {
+			return fmt.Errorf("job %s is %s: %s", id, job.Status, job.Reason)
+		}
+		decision := client.Decision{Request: job.Pending[0].ID, Verdict: session.Approved, Sender: o.sender()}
+		if n%3 == 2 {
+			decision.Verdict = session.Denied
+		}
+		if _, err := c.Decide(ctx, id, decision); err != nil {
+			return err
+		}
+		o.note(func() { o.decided[id][decision.Request] = decision.Verdict })
+
+		steer := fmt.Sprint("steer ", n)
+		if _, err := c.Send(ctx, id, client.Message{Text: steer, Delivery: session.Steer, Sender: o.sender()}); err != nil {
+			return err
+		}
+		o.note(func() { o.said[id] = append(o.said[id], steer) })
+	}
+}
+
+func (o *ordeal) note(change func()) {
+	o.records.Lock()
+	defer o.records.Unlock()
+	change()
+}
+
+// findings are the promises that an audit saw broken, and what it saw.
+type findings struct {
+	broken                    []string
+	steps, commands, unknowns int
+}
+
+func (f *findings) breaks(job, format string, args ...any) {
+	f.broken = append(f.broken, job+": "+fmt.Sprintf(format, args...))
+}
+
+// audit holds a finished job's log against the model's record, the sender's and the workspace.
+func (o *ordeal) audit(f *findings, job string, events []session.Event) {
+	runs := strings.Fields(o.read(job + "/runs"))
+	var state session.State
+	var quietSince time.Time // when the latest call before this one ended
+	for _, e := range events {
+		testkit.Check(o.t, state.Apply(e))
+		switch data, _ := e.Decode(); d := data.(type) {
+		case *session.Reply:
+			f.steps++
+			if slices.ContainsFunc(o.asked[job], func(a asked) bool { return a.step == state.Steps-1 && a.at.After(e.Time) }) {
+				f.breaks(job, "the recorded reply of step %d was requested again", state.Steps)
+			}
+		case *session.ToolResult:
+			o.auditCall(f, job, &state, d, runs, func(kill time.Time) bool { return kill.After(quietSince) && kill.Before(e.Time) })
+			if state.Call(d.Key).Name == "bash" && !d.IsError {
+				quietSince = e.Time.Add(-time.Second) // a kill can land just after a command has ended
+			}
+		}
+	}
+	requests := o.asked[job]
+	slices.SortStableFunc(requests, func(a, b asked) int { return a.step - b.step })
+	for i, later := range requests[1:] {
+		if earlier := requests[i].Messages; len(later.Messages) < len(earlier) ||
+			!slices.EqualFunc(earlier, later.Messages[:len(earlier)], func(a, b scripted.Message) bool { return bytes.Equal(a.Raw, b.Raw) }) {
+			f.breaks(job, "a request of step %d does not extend the one before", later.step)
+		}
+	}
+	last := requests[len(requests)-1].Messages
+	for _, text := range o.said[job] {
+		if n := len(slices.DeleteFunc(slices.Clone(last), func(m scripted.Message) bool { return m.Text != text })); n != 1 {
+			f.breaks(job, "the acknowledged message %q reached the model %d times", text, n)
+		}
+	}
+	for request, verdict := range o.decided[job] {
+		if settled := state.Settled[request]; settled == nil || settled.Verdict != verdict {
+			f.breaks(job, "the acknowledged decision on %s was lost", request)
+		}
+	}
+	if left, _ := filepath.Glob(filepath.Join(o.dir, job, ".*")); len(left) > 0 {
+		f.breaks(job, "temporary files are left: %v", left)
+	}
+}
+
+func (o *ordeal) auditCall(f *findings, job string, state *session.State, result *session.ToolResult, runs []string, couldExplain func(time.Time) bool) {
+	n, call := state.Steps-1, state.Call(result.Key)
+	if call.Name != "bash" {
+		if file := o.read(fmt.Sprint(job, "/file", n/cycle)); result.IsError || call.Name == "edit" && file != "edited:x\n" {
+			f.breaks(job, "%s %s said %q, and the file holds %q", call.Name, result.Key, result.Text, file)
+		}
+		return
+	}
+	f.commands++
+	starts := len(slices.DeleteFunc(slices.Clone(runs), func(run string) bool { return run != fmt.Sprint(n) }))
+	denied := o.decided[job][session.RequestID(session.Approval, result.Key)] == session.Denied
+	switch {
+	case starts > 1:
+		f.breaks(job, "command %s was started %d times", result.Key, starts)
+	case denied && starts > 0:
+		f.breaks(job, "command %s ran though it was denied", result.Key)
+	case denied:
+	case starts == 1 && strings.Contains(result.Text, fmt.Sprint("proof-", n)) && !result.Unknown:
+	case !slices.ContainsFunc(o.bereaved[job], couldExplain):
+		f.breaks(job, "command %s was started %d times in a sandbox that lived, and its result is %+v", result.Key, starts, result.Outcome)
+	default:
+		f.unknowns++
+	}
+}
+
+// log reads a job's events through the SDK.
+func (o *ordeal) log(job string) (events []session.Event) {
+	for update, err := range o.client().Follow(o.t.Context(), job, 0) {
+		if testkit.Check(o.t, err); update.Event == nil {
+			break
+		}
+		events = append(events, *update.Event)
+	}
+	return events
+}
+
+// crashAtEachWrite runs one job through one cycle, on a store that kills the daemon at each of its writes.
+func crashAtEachWrite(t *testing.T, patch string) (f findings, crashes string) {
+	t.Parallel()
+	o := newOrdeal(t, faultyBinary, session.Settings{Sandbox: session.SandboxNone})
+	o.steps.Store(cycle)
+	o.write(o.home.Path("patch.yaml"), patch)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	testkit.Check(t, o.attend(ctx, o.client(), "job"))
+	o.audit(&f, "job", o.log("job"))
+	markers, err := filepath.Glob(o.home.Path("crashes", "*"))
+	testkit.Check(t, err)
+	t.Logf("%d crashes", len(markers))
+	return f, strings.Join(markers, "\n")
+}
+
+// Every side effect lies between two writes: a command, or a change to a file, between
+// tool/started and tool/result; a request between request/start and the reply; a signal
+// between an input and its delivery. So these are also the crashes on each side of each.
+func TestCrashAtEveryBoundaryBreaksNothing(t *testing.T) {
+	for _, when := range []string{"before", "after"} {
+		t.Run(when, func(t *testing.T) {
+			f, crashes := crashAtEachWrite(t, "patch: [{replace: [{id: store, name: store-crashing, config: {when: "+when+"}}]}]")
+			if len(f.broken) > 0 || f.commands != 2 {
+				t.Errorf("%+v", f)
+			}
+			for _, boundary := range []string{
+				"session-start", "turn-start", "request-start", "assistant-message", "tool-started1.1.1", "tool-result1.1.1", "tool-started1.2.1",
+				"tool-result1.2.1", "tool-started1.3.1", "tool-result1.3.1", "approval-asked", "approval-decided", "inbox-queuedsteer", "turn-end", "delivered",
+			} {
+				if !strings.Contains(crashes, boundary) {
+					t.Errorf("there was no crash at %s", boundary)
+				}
+			}
+		})
+	}
+}
+
+func TestAuditCatchesBrokenIdempotence(t *testing.T) {
+	f, _ := crashAtEachWrite(t, `patch:
+  - replace: [{id: store, name: store-crashing, config: {when: before, forget: true}}, {id: bash, name: tool-naive-bash}]`)
+	for _, want := range []string{"was started 2 times", "reached the model 0 times"} {
+		if !strings.Contains(strings.Join(f.broken, "\n"), want) {
+			t.Errorf("the audit did not find that something %s: %q", want, f.broken)
+		}
+	}
+}

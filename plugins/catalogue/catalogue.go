@@ -1,0 +1,40 @@
+// Package catalogue lists the plugins that ship with Belay, for profiles to name.
+package catalogue
+
+import (
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent/loop"
+	"github.com/belay-harness/belay/plugins/agent/retry"
+	"github.com/belay-harness/belay/plugins/api"
+	"github.com/belay-harness/belay/plugins/credentials/file"
+	"github.com/belay-harness/belay/plugins/doctor/basic"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/llm/openai"
+	"github.com/belay-harness/belay/plugins/policy"
+	"github.com/belay-harness/belay/plugins/prompt/base"
+	"github.com/belay-harness/belay/plugins/prompt/instructions"
+	"github.com/belay-harness/belay/plugins/relay"
+	"github.com/belay-harness/belay/plugins/shell"
+	"github.com/belay-harness/belay/plugins/shell/docker"
+	"github.com/belay-harness/belay/plugins/shell/none"
+	"github.com/belay-harness/belay/plugins/shell/osbox"
+	"github.com/belay-harness/belay/plugins/store/sqlite"
+	"github.com/belay-harness/belay/plugins/tools/ask"
+	"github.com/belay-harness/belay/plugins/tools/bash"
+	"github.com/belay-harness/belay/plugins/tools/files"
+	"github.com/belay-harness/belay/plugins/tools/pipeline"
+	"github.com/belay-harness/belay/plugins/tools/redact"
+	"github.com/belay-harness/belay/plugins/tools/search"
+	"github.com/belay-harness/belay/plugins/tools/todo"
+)
+
+// Plugins returns them all.
+func Plugins() []kernel.Plugin {
+	return []kernel.Plugin{
+		sqlite.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
+		openai.Plugin, loop.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
+		pipeline.Plugin, policy.Plugin, redact.Plugin,
+		shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
+		bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
+	}
+}
