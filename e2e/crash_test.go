@@ -51,6 +51,9 @@ func TestRandomKillsBreakNothing(t *testing.T) {
 		})
 	}
 	t.Logf("%d kills, %d sandboxes killed with them: %d steps, %d commands, %d left unfinished by a killed sandbox", *kills, sandboxKills, f.steps, f.commands, f.unknowns)
+	if sandboxKills >= 50 && f.unknowns == 0 {
+		t.Error("no command was caught by the death of its sandbox, so those cannot have died")
+	}
 	if slices.Sort(recoveries); len(recoveries) > 0 {
 		at := func(share float64) time.Duration {
 			return recoveries[int(share*float64(len(recoveries)-1))].Round(time.Millisecond)

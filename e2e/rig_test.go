@@ -134,7 +134,12 @@ func (r *rig) tidy() {
 func (r *rig) sandboxProcesses(job string) (pids []int) {
 	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range commands {
-		if argv, _ := os.ReadFile(path); bytes.Contains(argv, []byte(r.home.Path("sandboxes", job)+"/")) {
+		argv, _ := os.ReadFile(path)
+		if !bytes.Contains(argv, []byte("runner.sh")) {
+			continue
+		}
+		mounts, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "mountinfo"))
+		if bytes.Contains(append(argv, mounts...), []byte(r.home.Path("sandboxes", job)+"/")) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 			pids = append(pids, pid)
 		}
