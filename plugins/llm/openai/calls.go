@@ -92,7 +92,7 @@ func (cs calls) list() ([]session.ModelCall, error) {
 		text := c.arguments.text.String()
 		empty := strings.TrimSpace(text) == "" || text == "null"
 		repeated := c.twin != nil && (empty || c.id != "" && text == c.twin.arguments.text.String())
-		if repeated || empty && c.name == "" && c.id == "" {
+		if repeated || empty && c.name == "" && (c.id == "" || list != nil) {
 			continue
 		}
 		if empty {

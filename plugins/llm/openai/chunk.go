@@ -21,7 +21,6 @@ type chunk struct {
 }
 
 type choice struct {
-	Index        int
 	Delta        *piece
 	Message      *piece // of a whole completion
 	Finish       string `json:"finish_reason"`
@@ -122,6 +121,13 @@ type usage struct {
 	Cached   float64         `json:"cached_tokens"`           // Moonshot
 	Cost     json.RawMessage `json:"cost"`                    // in dollars: a number, or Perplexity's object
 	Ticks    *float64        `json:"cost_in_usd_ticks"`       // xAI
+}
+
+// UnmarshalJSON takes what it can: an odd figure is no reason to lose a reply.
+func (u *usage) UnmarshalJSON(data []byte) error {
+	type plain usage
+	_ = json.Unmarshal(data, (*plain)(u))
+	return nil
 }
 
 const ticksPerDollar = 1e10

@@ -47,6 +47,11 @@ func answering(t testing.TB, reply scripted.Reply) client {
 	return serve(t, "", scripted.New(func(scripted.Request) scripted.Reply { return reply }))
 }
 
+func (c client) withKey(key string) client {
+	c.Key = key
+	return c
+}
+
 func user(text string) *session.Message {
 	return &session.Message{Role: session.User, Content: session.Content{Text: text}}
 }
