@@ -9,6 +9,9 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 )
 
+// maxEdits bounds the memory that replace_all takes.
+const maxEdits = 200_000
+
 type writeArguments struct {
 	Path    string `json:"file_path"`
 	Content string `json:"content"`
@@ -61,7 +64,9 @@ func (a editArguments) apply(file snapshot) ([]byte, error) {
 			return doc.apply(edits)
 		}
 		at += n
-		edits = moved(edits, differences, at)
+		if edits = moved(edits, differences, at); len(edits) > maxEdits {
+			return nil, fmt.Errorf("that would change it in more than %d places; use bash", maxEdits)
+		}
 	}
 }
 

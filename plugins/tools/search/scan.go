@@ -197,5 +197,5 @@ func (s *scanner) excerpt(line []byte) string {
 	}
 	start := max(s.FindIndex(line)[0]-maxShown/4, 0)
 	shown := bytes.ToValidUTF8(line[start:min(start+maxShown, len(line))], nil)
-	return fmt.Sprintf("%s [cut from a line of %d bytes]", shown, len(line))
+	return string(shown) + " [cut from a longer line]"
 }
