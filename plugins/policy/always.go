@@ -21,8 +21,10 @@ var interpreter = regexp.MustCompile(`^(python|node|ruby|perl|php|lua|deno|bun|p
 // command whose words do not say what it does.
 func propose(tool string, line *script.Script, commands []*script.Command, widen bool) (always []string) {
 	for _, c := range commands {
-		for c.Via != nil && !c.Via.Passes {
-			c = c.Via
+		for via := c.Via; via != nil; via = via.Via {
+			if !via.Passes {
+				c = via
+			}
 		}
 		if p := patternFor(c, widen && tool == bash); p != nil && !line.Fed {
 			always = append(always, fmt.Sprintf("%s(%s)", tool, p))

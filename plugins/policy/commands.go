@@ -71,7 +71,7 @@ func (j judge) restricted(own ruleSet, line *script.Script) tools.Ruling {
 // catching finds the rule that most surely catches a command.
 func catching(rs rules, c *script.Command) (found rule, sure certainty) {
 	for _, r := range rs {
-		if r.command != nil {
+		if r.command != nil && (!c.Sets || strings.Contains(r.command.words[0], "=")) {
 			if now := r.command.catches(c.Words); now > sure {
 				found, sure = r, now
 			}

@@ -13,9 +13,6 @@ import (
 
 const git = ".git"
 
-// gitRedirects are the files from which git takes further config, or the place to look for it.
-var gitRedirects = []string{"config.worktree", "commondir"}
-
 // outOfBounds says why a resolved path, known by these names, may not be touched
 // whatever the rules and whoever approves. It returns "" if it may.
 func (j judge) outOfBounds(writes bool, path string, names []string) string {
@@ -78,7 +75,7 @@ func protected(s session.Settings, path string) bool {
 	for i, part := range parts {
 		switch part = strings.TrimRight(part, ". "); { // as Windows does, for a drive that it shares
 		case part == git:
-			if s.Mode != session.FullAccess || gitProtected(parts[i+1:]) {
+			if s.Mode != session.FullAccess || i == len(parts)-1 || slices.Contains(bounds.GitProtected, parts[i+1]) {
 				return true
 			}
 		case slices.Contains(bounds.Protected, part) && (i == 0 || !inside):
@@ -86,17 +83,4 @@ func protected(s session.Settings, path string) bool {
 		}
 	}
 	return false
-}
-
-// gitProtected takes a path within .git. Submodules and worktrees have hooks and config of their own there.
-func gitProtected(parts []string) bool {
-	if len(parts) == 0 {
-		return true
-	}
-	if parts[0] != "modules" && parts[0] != "worktrees" {
-		parts = parts[:1]
-	}
-	return slices.ContainsFunc(parts, func(part string) bool {
-		return slices.Contains(bounds.GitProtected, part) || slices.Contains(gitRedirects, part)
-	})
 }

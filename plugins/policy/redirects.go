@@ -11,7 +11,7 @@ import (
 )
 
 // maxTargets bounds the directories and the files that are worked out for one line.
-const maxTargets = 256
+const maxTargets = 1024
 
 // targets lists the files that a line's redirects may write, whichever of its cd
 // commands take effect. resolved is false if there may be others.
@@ -25,9 +25,9 @@ func (j judge) targets(line *script.Script) (files []string, resolved bool) {
 		}
 	}
 	resolved = true
-	for _, target := range line.Writes {
+	for i, target := range line.Writes {
 		resolved = resolved && target.Known && (dirsKnown || filepath.IsAbs(target.Text))
-		if len(files) > maxTargets {
+		if (i+1)*len(dirs) > maxTargets {
 			return files, false
 		}
 		for _, dir := range dirs {

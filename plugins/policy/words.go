@@ -164,7 +164,7 @@ func (p *commandPattern) hasOperands(operands []int, program string, args []scri
 				next[n].free = max(next[n].free, here)
 			case isOption(w.Text):
 				next[n].valued = here
-			case !w.Known && (w.Text == "" && w.Suffix == "" || w.Text == "-"):
+			case !w.Known && (w.Text == "" || w.Text == "-"):
 				next[n].valued = min(here, maybe)
 			}
 			next[n].free = max(next[n].free, states[n].valued)

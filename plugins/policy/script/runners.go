@@ -69,28 +69,30 @@ func (s *Script) stdin(c *Command) {
 	s.parse(c.stdin.Text, Command{Guess: c.Guess, depth: c.depth + 1})
 }
 
+// find adds the command after each word that is, or may be, -exec or the like.
 func (s *Script) find(c *Command) {
-	for at := 1; at < len(c.Words); at++ {
+	for at := 1; at < len(c.Words) && !s.full(); at++ {
 		w := c.Words[at]
 		if !slices.ContainsFunc([]string{"-exec", "-execdir", "-ok", "-okdir"}, w.Could) {
+			continue
+		}
+		if w.Many {
+			s.unknown("the arguments of find are only known when it runs")
+		}
+		if at+1 == len(c.Words) || !w.Known && !c.Words[at+1].Known { // as in find "$a" "$b"
 			continue
 		}
 		end := at + 1
 		for end < len(c.Words) && c.Words[end] != known(";") && (c.Words[end] != known("+") || c.Words[end-1] != known("{}")) {
 			end++
 		}
-		if w.Many {
-			s.unknown("the arguments of find are only known when it runs")
-		}
-		if end == at+1 || end == len(c.Words) && !w.Known {
+		if end == at+1 {
 			continue
 		}
 		inner := c.inner(at + 1)
 		inner.Words, inner.Guess = substitute(c.Words[at+1:end], known("{}")), c.Guess || !w.Known
-		if s.run(inner); w.Known && !slices.ContainsFunc(c.Words[at:end], func(w Word) bool { return !w.Known }) {
-			at = end
-		}
-		if w.Could("-execdir") || w.Could("-okdir") {
+		s.run(inner)
+		if w.Known && strings.HasSuffix(w.Text, "dir") {
 			s.Dirs = append(s.Dirs, anything)
 		}
 	}
@@ -106,7 +108,7 @@ func (s *Script) runner(c *Command, name string) {
 	if !ok || from < 0 {
 		return
 	}
-	for at := from + 1; at < len(c.Words) && len(s.Commands) < maxCommands; at++ {
+	for at := from + 1; at < len(c.Words) && !s.full(); at++ {
 		inner, w := c.inner(at), c.Words[at]
 		inner.Guess = true
 		_, value, _ := strings.Cut(w.Text, "=")
@@ -127,8 +129,5 @@ func (s *Script) runner(c *Command, name string) {
 				s.run(inner)
 			}
 		}
-	}
-	if len(s.Commands) >= maxCommands {
-		s.unknown("it is too involved to analyse")
 	}
 }

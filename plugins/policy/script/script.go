@@ -4,7 +4,11 @@ package script
 
 import (
 	"cmp"
+	"errors"
+	"io"
 	"path"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -13,10 +17,14 @@ import (
 
 // Past these limits a script is opaque.
 const (
-	maxText     = 128 << 10 // bytes parsed, nested scripts included
-	maxCommands = 4096
-	maxNesting  = 32
+	maxText    = 128 << 10 // bytes parsed, nested scripts included
+	maxWords   = 64 << 10  // over all commands
+	maxNesting = 32        // of commands that run commands
+	maxFrames  = 4000      // of the parser's stack
 )
+
+// liveSubscript is a substitution in an array's subscript, which bash runs wherever it takes text for a number or a name.
+var liveSubscript = regexp.MustCompile("\\w\\[[^\\]]*(\\$\\(|`)")
 
 // Script is what a line of shell would do.
 type Script struct {
@@ -33,6 +41,7 @@ type Script struct {
 	Fed bool
 
 	parsed int
+	words  int
 	files  []string // the names of files that are run
 }
 
@@ -46,6 +55,8 @@ type Command struct {
 	Quoted bool
 	// Passes is set if it does nothing but run the commands that come via it.
 	Passes bool
+	// Sets is set if its first words are variables, and not a program.
+	Sets bool
 	// Guess is set if these words may not be run at all.
 	Guess bool
 
@@ -76,7 +87,7 @@ func (s *Script) parse(text string, from Command) {
 	if strings.ContainsAny(text, "\r\x00") {
 		s.unknown("it holds a carriage return or a NUL, on which shells differ")
 	}
-	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
+	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(shallow{strings.NewReader(text)}, "")
 	if err != nil {
 		if !from.Guess {
 			s.unknown("it does not parse: " + err.Error())
@@ -89,9 +100,20 @@ func (s *Script) parse(text string, from Command) {
 	}
 }
 
+// shallow feeds the parser until its stack grows too deep. It has no limit of
+// its own, and a line of brackets would take a gigabyte.
+type shallow struct{ io.Reader }
+
+func (s shallow) Read(p []byte) (int, error) {
+	if runtime.Callers(maxFrames, make([]uintptr, 1)) > 0 {
+		return 0, errors.New("it is nested too deeply")
+	}
+	return s.Reader.Read(p)
+}
+
 // parsePOSIX adds what is a command only where the shell is not bash, as in "((rm -r d))".
 func (s *Script) parsePOSIX(text string, from Command) {
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(text), "")
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(shallow{strings.NewReader(text)}, "")
 	if err != nil {
 		return
 	}
@@ -112,10 +134,7 @@ func (s *Script) visit(node syntax.Node, from Command) {
 		from.Words = append([]Word{known(node.Variant.Value)}, s.assignments(node.Args)...)
 		s.add(from)
 	case *syntax.Word:
-		// Bash runs a substitution in an array's subscript wherever it takes text for a number or a name.
-		w := evaluate(node)
-		_, subscript, _ := strings.Cut(w.Text+w.Suffix, "[")
-		if subscript, _, _ = strings.Cut(subscript, "]"); strings.Contains(subscript, "$(") || strings.Contains(subscript, "`") {
+		if w := evaluate(node); liveSubscript.MatchString(w.Text + w.Suffix) {
 			s.unknown("it quotes a substitution where bash may still run it")
 		}
 	case *syntax.SglQuoted:
@@ -182,7 +201,7 @@ func (s *Script) call(call *syntax.CallExpr, c Command) {
 	for _, arg := range call.Args {
 		c.Words = append(c.Words, evaluate(arg))
 	}
-	if len(call.Assigns) == 0 {
+	if c.Sets = len(call.Assigns) > 0; !c.Sets {
 		s.run(c)
 	} else if outer := s.add(c); outer != nil {
 		s.runFrom(outer, len(call.Assigns))
@@ -222,13 +241,15 @@ func (s *Script) variable(w Word) {
 
 // add lists a command. It returns nil if there are too many.
 func (s *Script) add(c Command) *Command {
-	if len(s.Commands) >= maxCommands || c.depth > maxNesting {
+	if s.words += len(c.Words); s.full() || c.depth > maxNesting {
 		s.unknown("it is too involved to analyse")
 		return nil
 	}
 	s.Commands = append(s.Commands, &c)
 	return &c
 }
+
+func (s *Script) full() bool { return s.words > maxWords }
 
 // inner is the template for a command that c runs, from its word at on.
 func (c *Command) inner(at int) Command {

@@ -163,7 +163,7 @@ func input(r *syntax.Redirect) Word {
 
 // Words splits text that is one simple command and nothing more.
 func Words(text string) (words []Word, ok bool) {
-	for w, err := range syntax.NewParser().WordsSeq(strings.NewReader(text)) {
+	for w, err := range syntax.NewParser().WordsSeq(shallow{strings.NewReader(text)}) {
 		if err != nil {
 			return nil, false
 		}
