@@ -19,16 +19,19 @@ keep_first=16777216 keep_last=1048576
 newline='
 '
 
-# marked lists the processes whose BELAY_CALL starts with $1.
+# marked lists the processes that have the BELAY_CALL of this runner's call $1, or
+# of any if $1 is empty. It uses a pattern, as busybox's grep -F stops at a NUL.
 marked() {
+	sandbox=${calls%/*}
+	pattern="BELAY_CALL=.*/${sandbox##*/}/${calls##*/}/${1:+$1.sh}"
 	if [ -e /proc/self/stat ]; then
-		for file in $(LC_ALL=C grep -lsF "BELAY_CALL=$1" /proc/[0-9]*/environ); do
+		for file in $(LC_ALL=C grep -ls "$pattern" /proc/[0-9]*/environ); do
 			file=${file#/proc/}
 			echo "${file%/*}"
 		done
 	else
 		table=$(ps -AEww -o pid= -o command=)
-		printf '%s\n' "$table" | LC_ALL=C grep -F " BELAY_CALL=$1" | while read -r pid _; do echo "$pid"; done
+		printf '%s\n' "$table" | LC_ALL=C grep " $pattern" | while read -r pid _; do echo "$pid"; done
 	fi
 }
 
@@ -48,7 +51,7 @@ catch() {
 	kill -s STOP -- "$1" "-$1"
 }
 
-# slay kills the processes marked $1, the process $2, and all that descend from
+# slay kills the processes of the call $1, the process $2, and all that descend from
 # them or are in their groups or sessions. It freezes them first, so that none
 # can fork away, or take the death of another as its cue to go on.
 slay() (
@@ -168,7 +171,7 @@ stop() {
 		done
 		if [ -z "$status" ]; then
 			note "$1" "stop $2"
-			slay "$calls/$1.sh" "$pid"
+			slay "$1" "$pid"
 		fi
 	fi
 	echo "over $1"
@@ -227,12 +230,12 @@ feed() {
 }
 
 quit() {
-	slay "$calls/"
+	slay ''
 	kill -s KILL 0
 }
 
 if [ $# -eq 1 ]; then
-	slay "$calls/" 2>/dev/null
+	slay '' 2>/dev/null
 	exit 0
 fi
 
