@@ -15,6 +15,7 @@ var ErrStopped = errors.New("the plugin has stopped")
 type Context struct {
 	fiber     *Fiber
 	needs     map[*slot]*entry
+	entries   []*entry
 	disposers []func() error
 }
 
@@ -22,7 +23,16 @@ type Context struct {
 func (c *Context) ID() string { return c.fiber.row.ID }
 
 // Scope is the scope that the plugin is mounted in.
-func (c *Context) Scope() *Scope { return c.fiber.scope }
+func (c *Context) Scope() *Scope { return &Scope{tree: c.fiber.tree, layer: c.fiber.scope} }
+
+// Serving reports whether the plugin is in the tree that new work sees. During a
+// reload it is not yet, and after one it may be only finishing calls.
+func (c *Context) Serving() bool {
+	t := c.fiber.tree
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.current.has(c.fiber)
+}
 
 // Defer records an effect: dispose runs when the plugin stops, after the
 // disposers that are recorded later. If the plugin has already stopped, the
@@ -64,7 +74,7 @@ func (c *Context) Mount(scope *Scope, rows ...Row) error {
 		return err
 	}
 	for _, row := range rows {
-		t.add(scope, c.fiber, row)
+		t.add(scope.layer, c.fiber, row)
 	}
 	return nil
 }
@@ -89,17 +99,18 @@ func (c *Context) register(id *slot, e *entry) error {
 	if err := c.check(id.kind == serviceSlot); err != nil {
 		return err
 	}
-	scope := c.Scope().holder(id)
-	entries := scope.slots[id]
-	e.owner = c.fiber
-	if i := slices.IndexFunc(entries, e.rivals); i >= 0 && id.kind != eventSlot {
-		return fmt.Errorf("%s is already provided by %s", id.describe(e.name), entries[i].owner.row.ID)
+	g := t.building
+	if !g.has(c.fiber) {
+		g = t.current
 	}
-	at := len(entries)
-	for at > 0 && compareRank(entries[at-1].owner, c.fiber) > 0 {
-		at--
+	scope := c.fiber.scope.holder(id)
+	for _, other := range scope.slots[id] {
+		if id.kind != eventSlot && other.name == e.name && !other.mask && !e.mask && g.has(other.owner) {
+			return fmt.Errorf("%s is already provided by %s", id.describe(e.name), other.owner.path())
+		}
 	}
-	scope.slots[id] = slices.Insert(entries, at, e)
+	e.owner, e.slot = c.fiber, id
+	scope.slots[id], c.entries = append(scope.slots[id], e), append(c.entries, e)
 	c.disposers = append(c.disposers, func() error {
 		t.mu.Lock()
 		defer t.mu.Unlock()

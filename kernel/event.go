@@ -20,7 +20,7 @@ func (e event[L]) On(c *Context, listener L) error {
 func (e event[L]) listeners(s *Scope) []*entry {
 	s.tree.mu.RLock()
 	defer s.tree.mu.RUnlock()
-	return s.layers(e.slot)
+	return s.layer.entries(s.generation(), e.slot)
 }
 
 // call runs one listener, and turns its panic into an error that names it.
@@ -33,7 +33,7 @@ func (e event[L]) call(registered *entry, run func(L) error) error {
 		return err
 	})
 	if !returned {
-		return fmt.Errorf("plugin %s, on %s: %w", registered.owner.row.ID, e.slot.name, err)
+		return fmt.Errorf("plugin %s, on %s: %w", registered.owner.path(), e.slot.name, err)
 	}
 	return err
 }

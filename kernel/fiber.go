@@ -1,9 +1,6 @@
 package kernel
 
-import (
-	"maps"
-	"slices"
-)
+import "maps"
 
 // State is where a fiber is in its life.
 type State int
@@ -25,10 +22,9 @@ func (s State) String() string {
 // Fiber is a mounted plugin.
 type Fiber struct {
 	tree   *Tree
-	scope  *Scope
+	scope  *layer
 	parent *Fiber
 	row    Row
-	rank   []int // its place in row order; a child's extends its parent's
 
 	state     State
 	err       error
@@ -48,10 +44,10 @@ func (f *Fiber) State() State {
 
 // resolve finds the provider of each need, and names the needs that have none.
 // A fiber never meets its own need, so it can wrap a service of an outer scope.
-func (f *Fiber) resolve() (found map[*slot]*entry, lacks []string) {
+func (f *Fiber) resolve(g *generation) (found map[*slot]*entry, lacks []string) {
 	found = map[*slot]*entry{}
 	for _, need := range f.row.needs {
-		if e := f.scope.nearest(need.id(), "", f); e != nil {
+		if e := f.scope.nearest(g, need.id(), "", f); e != nil {
 			found[need.id()] = e
 		} else {
 			lacks = append(lacks, need.id().name)
@@ -60,20 +56,20 @@ func (f *Fiber) resolve() (found map[*slot]*entry, lacks []string) {
 	return found, lacks
 }
 
-func (f *Fiber) loadable() bool {
+func (f *Fiber) loadable(g *generation) bool {
 	if f.state != Pending || f.parent != nil && f.parent.state != Active {
 		return false
 	}
-	_, lacks := f.resolve()
+	_, lacks := f.resolve(g)
 	return len(lacks) == 0
 }
 
 // stale reports whether a service that f holds has been masked or overtaken.
-func (f *Fiber) stale() bool {
+func (f *Fiber) stale(g *generation) bool {
 	if f.state != Active {
 		return false
 	}
-	found, _ := f.resolve()
+	found, _ := f.resolve(g)
 	return !maps.Equal(found, f.run.needs)
 }
 
@@ -105,4 +101,54 @@ func (f *Fiber) restsOn(other *Fiber) bool {
 	return false
 }
 
-func compareRank(a, b *Fiber) int { return slices.Compare(a.rank, b.rank) }
+// within reports whether f descends from other.
+func (f *Fiber) within(other *Fiber) bool {
+	return f.parent != nil && (f.parent == other || f.parent.within(other))
+}
+
+func (f *Fiber) path() string {
+	if f.parent == nil {
+		return f.row.ID
+	}
+	return f.parent.path() + "/" + f.row.ID
+}
+
+// Description is a fiber as it stands.
+type Description struct {
+	ID     string              `json:"id"` // with its parents', as in preset/tool
+	Plugin string              `json:"plugin"`
+	State  string              `json:"state"`
+	Error  string              `json:"error,omitempty"`
+	Needs  []string            `json:"needs,omitempty"`
+	Gives  []string            `json:"services,omitempty"`
+	Items  map[string][]string `json:"items,omitempty"` // by registry; one that it masks begins with a minus
+	Events []string            `json:"events,omitempty"`
+}
+
+// Describe says what the fiber is, needs and has registered.
+func (f *Fiber) Describe() Description {
+	f.tree.mu.RLock()
+	defer f.tree.mu.RUnlock()
+	d := Description{ID: f.path(), Plugin: f.row.plugin, State: f.state.String(), Items: map[string][]string{}}
+	for _, need := range f.row.needs {
+		d.Needs = append(d.Needs, need.id().name)
+	}
+	if f.err != nil {
+		d.Error = f.err.Error()
+	}
+	if f.run == nil {
+		return d
+	}
+	for _, e := range f.run.entries {
+		sign := map[bool]string{true: "-"}[e.mask]
+		switch e.slot.kind {
+		case serviceSlot:
+			d.Gives = append(d.Gives, sign+e.slot.name)
+		case registrySlot:
+			d.Items[e.slot.name] = append(d.Items[e.slot.name], sign+e.name)
+		case eventSlot:
+			d.Events = append(d.Events, e.slot.name)
+		}
+	}
+	return d
+}

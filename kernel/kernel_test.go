@@ -138,6 +138,11 @@ func TestNearestWinsAndMasksHide(t *testing.T) {
 	}, number))
 
 	same(t, things.All(job), "global c", "preset a")
+	narrow := job.Child()
+	tree.Mount(narrow, kernel.Inline("narrow", func(c *kernel.Context) error {
+		return errors.Join(things.Keep(c, "a", "b"), things.Add(c, "d", "own d"))
+	}))
+	same(t, things.All(narrow), "preset a", "own d")
 	same(t, things.All(tree.Root()), "global a", "global b", "global c")
 	if n, _ := number.Find(job); n != 11 {
 		t.Errorf("the job sees %d", n)

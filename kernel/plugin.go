@@ -4,7 +4,11 @@ import "fmt"
 
 // Plugin is a unit of behaviour that a profile can name. Make one with [Define].
 type Plugin struct {
-	Name      string
+	Name string
+	// Defaults is a copy of its config as it is when a profile sets nothing, for tools that describe it.
+	Defaults any
+
+	fixed     string
 	needs     []Need
 	configure func(Decoder) (func(*Context) error, error)
 }
@@ -19,7 +23,7 @@ type NoConfig struct{}
 // defaults. If C has a method Validate() error, it must pass. apply runs each
 // time that all the needs become available.
 func Define[C any](name string, defaults C, apply func(*Context, C) error, needs ...Need) Plugin {
-	return Plugin{Name: name, needs: needs, configure: func(decode Decoder) (func(*Context) error, error) {
+	return Plugin{Name: name, Defaults: defaults, needs: needs, configure: func(decode Decoder) (func(*Context) error, error) {
 		config := defaults
 		if decode != nil {
 			if err := decode(&config); err != nil {
@@ -35,17 +39,38 @@ func Define[C any](name string, defaults C, apply func(*Context, C) error, needs
 	}}
 }
 
+// Fixed returns the plugin, marked as one of which two cannot run side by side.
+// A reload that would stop it is refused, with the reason: "because ...".
+func (p Plugin) Fixed(reason string) Plugin {
+	p.fixed = reason
+	return p
+}
+
 // Row is a plugin with its config, ready to mount.
 type Row struct {
-	ID    string
-	needs []Need
-	apply func(*Context) error
+	ID string
+	// Version stands for the config: a reload mounts the row again if it differs.
+	Version string
+
+	plugin, fixed string
+	needs         []Need
+	apply         func(*Context) error
+}
+
+func (r Row) same(other Row) bool {
+	return r.ID == other.ID && r.plugin == other.plugin && r.Version == other.Version
+}
+
+// Fixed is [Plugin.Fixed] for a row.
+func (r Row) Fixed(reason string) Row {
+	r.fixed = reason
+	return r
 }
 
 // Row decodes the plugin's config. A nil decoder leaves the defaults.
 func (p Plugin) Row(id string, decode Decoder) (Row, error) {
 	apply, err := p.configure(decode)
-	return Row{ID: id, needs: p.needs, apply: apply}, err
+	return Row{ID: id, plugin: p.Name, fixed: p.fixed, needs: p.needs, apply: apply}, err
 }
 
 // Inline makes a row from a function, for a plugin that no profile names.

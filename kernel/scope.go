@@ -5,27 +5,38 @@ import "slices"
 // Scope is a layer of registrations over its parent's. The nearest service or
 // registry item wins; listeners of every layer run, the outermost layer's first.
 type Scope struct {
-	tree     *Tree
-	parent   *Scope
-	isolates []*slot // if set, the scope holds these alone, and inherits none of them
+	tree   *Tree
+	layer  *layer
+	pinned *generation // nil means whichever is serving
+}
+
+type layer struct {
+	parent   *layer
+	isolates []*slot // if set, the layer holds these alone, and inherits none of them
 	slots    map[*slot][]*entry
 }
 
-func newScope(tree *Tree, parent *Scope) *Scope {
-	return &Scope{tree: tree, parent: parent, slots: map[*slot][]*entry{}}
-}
+func newLayer(parent *layer) *layer { return &layer{parent: parent, slots: map[*slot][]*entry{}} }
 
 // Child returns a new scope that inherits from s.
-func (s *Scope) Child() *Scope { return newScope(s.tree, s) }
+func (s *Scope) Child() *Scope { return s.Enter(&Scope{layer: newLayer(s.layer)}) }
 
 // Isolate returns a view of s with its own copy of the given services. Plugins
 // mounted there neither see nor affect those of s; all else is shared.
 func (s *Scope) Isolate(key Need, more ...Need) *Scope {
 	child := s.Child()
 	for _, k := range append(more, key) {
-		child.isolates = append(child.isolates, k.id())
+		child.layer.isolates = append(child.layer.isolates, k.id())
 	}
 	return child
+}
+
+// generation is the version of the tree that s sees. The caller holds the tree's lock.
+func (s *Scope) generation() *generation {
+	if s.pinned != nil {
+		return s.pinned
+	}
+	return s.tree.current
 }
 
 type slotKind int
@@ -53,28 +64,37 @@ func (s *slot) describe(item string) string {
 // entry is one registration.
 type entry struct {
 	owner *Fiber
+	slot  *slot
 	name  string // of a registry item
 	value any
-	mask  bool // hides what the scope inherits under this name
+	mask  bool     // hides what the scope inherits under this name
+	only  []string // if not nil, it is a mask for every name but these
 }
 
-func (e *entry) rivals(other *entry) bool { return e.name == other.name && !e.mask && !other.mask }
-
-// holder is the scope that keeps what is registered for id through s.
-func (s *Scope) holder(id *slot) *Scope {
-	for s.isolates != nil && !slices.Contains(s.isolates, id) {
-		s = s.parent
+func (e *entry) concerns(name string) bool {
+	if e.only != nil {
+		return !slices.Contains(e.only, name)
 	}
-	return s
+	return e.name == name
+}
+
+func (e *entry) seenIn(g *generation) bool { return e.owner.state == Active && g.has(e.owner) }
+
+// holder is the layer that keeps what is registered for id through l.
+func (l *layer) holder(id *slot) *layer {
+	for l.isolates != nil && !slices.Contains(l.isolates, id) {
+		l = l.parent
+	}
+	return l
 }
 
 // nearest finds the entry that wins for a name. If it is for a fiber's need, it
-// passes over entries that would go if that fiber did. The caller holds the lock.
-func (s *Scope) nearest(id *slot, name string, needer *Fiber) *entry {
-	for ; s != nil; s = s.parent {
-		hidden := slices.Contains(s.isolates, id)
-		for _, e := range s.slots[id] {
-			if e.name != name || e.owner.state != Active || needer != nil && e.owner.restsOn(needer) {
+// passes over entries that would go if that fiber did. The caller holds the tree's lock.
+func (l *layer) nearest(g *generation, id *slot, name string, needer *Fiber) *entry {
+	for ; l != nil; l = l.parent {
+		hidden := slices.Contains(l.isolates, id)
+		for _, e := range l.slots[id] {
+			if !e.concerns(name) || !e.seenIn(g) || needer != nil && e.owner.restsOn(needer) {
 				continue
 			}
 			if !e.mask {
@@ -89,25 +109,27 @@ func (s *Scope) nearest(id *slot, name string, needer *Fiber) *entry {
 	return nil
 }
 
-// layers lists the active entries of every layer, the outermost first. The
-// caller holds the lock.
-func (s *Scope) layers(id *slot) []*entry {
-	if s == nil {
+// entries lists the entries of every layer: the outermost first, and each layer's
+// in row order. The caller holds the tree's lock.
+func (l *layer) entries(g *generation, id *slot) []*entry {
+	if l == nil {
 		return nil
 	}
-	all := s.parent.layers(id)
-	for _, e := range s.slots[id] {
-		if e.owner.state == Active {
+	all := l.parent.entries(g, id)
+	inherited := len(all)
+	for _, e := range l.slots[id] {
+		if e.seenIn(g) {
 			all = append(all, e)
 		}
 	}
+	slices.SortStableFunc(all[inherited:], func(a, b *entry) int { return g.place[a.owner] - g.place[b.owner] })
 	return all
 }
 
 func find[T any](s *Scope, id *slot, name string) (value T, ok bool) {
 	s.tree.mu.RLock()
 	defer s.tree.mu.RUnlock()
-	if e := s.nearest(id, name, nil); e != nil {
+	if e := s.layer.nearest(s.generation(), id, name, nil); e != nil {
 		value, ok = e.value.(T)
 	}
 	return value, ok

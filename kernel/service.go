@@ -57,6 +57,11 @@ func (r Registry[T]) Mask(c *Context, name string) error {
 	return c.register(r.slot, &entry{name: name, mask: true})
 }
 
+// Keep hides every item that the plugin's scope inherits, now or later, but those named.
+func (r Registry[T]) Keep(c *Context, names ...string) error {
+	return c.register(r.slot, &entry{name: "others", mask: true, only: append([]string{}, names...)})
+}
+
 // Find returns the nearest item of that name.
 func (r Registry[T]) Find(s *Scope, name string) (T, bool) { return find[T](s, r.slot, name) }
 
@@ -65,8 +70,9 @@ func (r Registry[T]) All(s *Scope) []T {
 	s.tree.mu.RLock()
 	defer s.tree.mu.RUnlock()
 	var items []T
-	for _, e := range s.layers(r.slot) {
-		if item, ok := e.value.(T); ok && s.nearest(r.slot, e.name, nil) == e {
+	g := s.generation()
+	for _, e := range s.layer.entries(g, r.slot) {
+		if item, ok := e.value.(T); ok && s.layer.nearest(g, r.slot, e.name, nil) == e {
 			items = append(items, item)
 		}
 	}

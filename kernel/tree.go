@@ -15,22 +15,25 @@ import (
 )
 
 // Tree holds mounted plugins. It is safe for concurrent use, but a plugin must
-// not call its methods from an apply function or a disposer.
+// not change it from an apply function or a disposer.
 type Tree struct {
 	root   *Scope
 	report func(error)
 
 	changing sync.Mutex   // held while fibers load and unload
 	mu       sync.RWMutex // guards what follows, and every scope and fiber; never held over plugin code
-	fibers   []*Fiber     // in row order
-	clock    int          // orders mounts and activations
+	fibers   []*Fiber     // all that are not disposed, in any generation
+	current  *generation  // what is serving
+	building *generation  // what is being changed: the current one, except during a reload
+	draining []*generation
+	clock    int // orders activations
 }
 
 // New returns an empty tree. Errors that have no caller to return to, such as a
 // disposer's failure or an emit listener's panic, go to report.
 func New(report func(error)) *Tree {
-	t := &Tree{report: report}
-	t.root = newScope(t, nil)
+	t := &Tree{report: report, current: newGeneration()}
+	t.root, t.building = &Scope{tree: t, layer: newLayer(nil)}, t.current
 	return t
 }
 
@@ -45,14 +48,14 @@ func (t *Tree) Mount(scope *Scope, rows ...Row) []*Fiber {
 	fibers := make([]*Fiber, len(rows))
 	t.mu.Lock()
 	for i, row := range rows {
-		fibers[i] = t.add(scope, nil, row)
+		fibers[i] = t.add(scope.layer, nil, row)
 	}
 	t.mu.Unlock()
 	t.settle()
 	return fibers
 }
 
-// Dispose removes a fiber for good. Fibers that needed it become pending.
+// Dispose removes a fiber for good, at once. Fibers that needed it become pending.
 func (t *Tree) Dispose(f *Fiber) {
 	t.changing.Lock()
 	defer t.changing.Unlock()
@@ -64,16 +67,16 @@ func (t *Tree) Dispose(f *Fiber) {
 func (t *Tree) Close() {
 	t.changing.Lock()
 	defer t.changing.Unlock()
-	for _, f := range newestFirst(t.Fibers()) {
+	for _, f := range t.newestFirst() {
 		t.dispose(f)
 	}
 }
 
-// Fibers lists the fibers that are not disposed, in row order.
+// Fibers lists the fibers that are serving, or waiting to, in row order.
 func (t *Tree) Fibers() []*Fiber {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return slices.Clone(t.fibers)
+	return slices.Clone(t.current.fibers)
 }
 
 // Err gives the cause of each failed fiber or, if none failed, names each
@@ -81,13 +84,17 @@ func (t *Tree) Fibers() []*Fiber {
 func (t *Tree) Err() error {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
+	return t.current.err()
+}
+
+func (g *generation) err() error {
 	var failed []error
 	var pending []string
-	for _, f := range t.fibers {
+	for _, f := range g.fibers {
 		if f.state == Failed {
-			failed = append(failed, fmt.Errorf("plugin %s: %w", f.row.ID, f.err))
-		} else if _, lacks := f.resolve(); f.state == Pending && len(lacks) > 0 {
-			pending = append(pending, f.row.ID+" lacks "+strings.Join(lacks, " and "))
+			failed = append(failed, fmt.Errorf("plugin %s: %w", f.path(), f.err))
+		} else if _, lacks := f.resolve(g); f.state == Pending && len(lacks) > 0 {
+			pending = append(pending, f.path()+" lacks "+strings.Join(lacks, " and "))
 		}
 	}
 	if len(failed) == 0 && len(pending) > 0 {
@@ -103,15 +110,11 @@ func (e *PendingError) Error() string {
 	return "plugins cannot start: " + strings.Join(e.Lacks, "; ")
 }
 
-// add inserts a pending fiber. The caller holds t.mu.
-func (t *Tree) add(scope *Scope, parent *Fiber, row Row) *Fiber {
-	t.clock++
-	f := &Fiber{tree: t, scope: scope, parent: parent, row: row, rank: []int{t.clock}}
-	if parent != nil {
-		f.rank = slices.Concat(parent.rank, f.rank)
-	}
-	at, _ := slices.BinarySearchFunc(t.fibers, f, compareRank)
-	t.fibers = slices.Insert(t.fibers, at, f)
+// add makes a pending fiber. The caller holds t.mu.
+func (t *Tree) add(scope *layer, parent *Fiber, row Row) *Fiber {
+	f := &Fiber{tree: t, scope: scope, parent: parent, row: row}
+	t.fibers = append(t.fibers, f)
+	t.building.insert(f)
 	return f
 }
 
@@ -128,11 +131,13 @@ func (t *Tree) settle() {
 	}
 }
 
-func (t *Tree) first(match func(*Fiber) bool) *Fiber {
+func (t *Tree) first(match func(*Fiber, *generation) bool) *Fiber {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	if i := slices.IndexFunc(t.fibers, match); i >= 0 {
-		return t.fibers[i]
+	for _, f := range t.building.fibers {
+		if match(f, t.building) {
+			return f
+		}
 	}
 	return nil
 }
@@ -140,7 +145,7 @@ func (t *Tree) first(match func(*Fiber) bool) *Fiber {
 func (t *Tree) load(f *Fiber) {
 	c := &Context{fiber: f}
 	t.mu.Lock()
-	c.needs, _ = f.resolve()
+	c.needs, _ = f.resolve(t.building)
 	f.state, f.run = Loading, c
 	t.mu.Unlock()
 
@@ -159,7 +164,7 @@ func (t *Tree) load(f *Fiber) {
 
 // unload stops what depends on f, then undoes f's effects in reverse.
 func (t *Tree) unload(f *Fiber, then State) {
-	for _, other := range newestFirst(t.Fibers()) {
+	for _, other := range t.newestFirst() {
 		if other.parent == f {
 			t.dispose(other)
 		} else if other.uses(f) {
@@ -176,7 +181,7 @@ func (t *Tree) unload(f *Fiber, then State) {
 
 	for _, dispose := range slices.Backward(disposers) {
 		if err := Contain(dispose); err != nil {
-			t.report(fmt.Errorf("stop plugin %s: %w", f.row.ID, err))
+			t.report(fmt.Errorf("stop plugin %s: %w", f.path(), err))
 		}
 	}
 	t.mu.Lock()
@@ -192,9 +197,11 @@ func (t *Tree) dispose(f *Fiber) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.fibers = slices.DeleteFunc(t.fibers, func(other *Fiber) bool { return other == f })
+	t.current.remove(f)
+	t.building.remove(f)
 }
 
-func newestFirst(fibers []*Fiber) []*Fiber {
-	slices.SortStableFunc(fibers, func(a, b *Fiber) int { return b.activated - a.activated })
-	return fibers
+// newestFirst lists every fiber. The caller holds t.changing.
+func (t *Tree) newestFirst() []*Fiber {
+	return slices.SortedStableFunc(slices.Values(t.fibers), func(a, b *Fiber) int { return b.activated - a.activated })
 }
