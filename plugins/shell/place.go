@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -54,6 +56,9 @@ func (s *Shell) visit(ctx context.Context, job string, use func(*place) error) e
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if s.stopped.Load() {
+		return &tools.LogError{Err: kernel.ErrStopped} // so that the call is tried again
+	}
 	if p.live == nil {
 		if err := s.load(ctx, p); err != nil {
 			return err
@@ -79,8 +84,13 @@ func (s *Shell) load(ctx context.Context, p *place) error {
 		return err
 	}
 	p.settings, p.live = summary.Settings, map[string]*sandbox{}
+	if saved, err := os.ReadFile(p.notesFile()); err == nil {
+		_ = json.Unmarshal(saved, &p.notes)
+	}
 	for _, id := range p.sandboxIDs() {
-		box := &sandbox{Ref: p.ref(id), used: true}
+		box := &sandbox{Ref: p.ref(id)}
+		_, err := os.Lstat(box.usedMark())
+		box.used = err == nil
 		saved, err := os.ReadFile(box.record())
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -118,15 +128,36 @@ func (p *place) resident() *sandbox {
 	return nil
 }
 
-// detach lets go of every sandbox.
+// note keeps a sentence for the model's next result, which may come from another daemon.
+func (p *place) note(text string) {
+	if !slices.Contains(p.notes, text) {
+		p.notes = append(p.notes, text)
+		saved, _ := json.Marshal(p.notes)
+		_ = os.WriteFile(p.notesFile(), saved, 0o600)
+	}
+}
+
+func (p *place) takeNotes() (notes []string) {
+	if notes, p.notes = p.notes, nil; len(notes) > 0 {
+		_ = os.Remove(p.notesFile())
+	}
+	return notes
+}
+
+func (p *place) notesFile() string { return filepath.Join(p.dir, "notes") }
+
+// detach lets go of every sandbox for good, since a runner can report to only one listener.
 func (s *Shell) detach() error {
-	for _, job := range s.jobs() {
-		_ = s.visit(context.Background(), job, func(p *place) error {
-			for _, box := range p.live {
-				box.hangUp()
-			}
-			return nil
-		})
+	s.stopped.Store(true)
+	s.mu.Lock()
+	places := slices.Collect(maps.Values(s.places))
+	s.mu.Unlock()
+	for _, p := range places {
+		p.turn <- struct{}{}
+		for _, box := range p.live {
+			box.hangUp()
+		}
+		<-p.turn
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (r Result) Output() string {
 		return r.Head
 	}
 	rest := ""
-	if total := int64(len(r.Head)+len(r.Tail)) + r.Omitted; r.Kept != "" && total > runner.MaxKept {
+	if r.Kept != "" && r.Size() > runner.MaxKept {
 		rest = fmt.Sprintf("; bash can read the first %d MiB of the output in %s", runner.MaxKept>>20, r.Kept)
 	} else if r.Kept != "" {
 		rest = "; bash can read all of the output in " + r.Kept

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/belay-harness/belay/plugins/shell/runner"
@@ -27,7 +28,10 @@ func (s *Shell) Run(ctx context.Context, cmd Command, begin func(sandbox string)
 	var box *sandbox
 	err := s.visit(ctx, cmd.Job, func(p *place) (err error) {
 		grants := Lacking(p.settings, cmd.Grants)
-		if box, err = s.acquire(ctx, p, grants, cmd.apart || len(grants) > 0); err == nil {
+		if box, err = s.acquire(ctx, p, grants, cmd.apart || len(grants) > 0); err == nil && !box.used {
+			err = os.WriteFile(box.usedMark(), nil, 0o600)
+		}
+		if err == nil {
 			box.used = true
 			box.held++
 			p.busy++
@@ -147,9 +151,9 @@ func (s *Shell) follow(ctx context.Context, cmd Command, id string, calls *runne
 			result.Stopped = why
 		}
 		if result.Omitted > 0 {
-			result.Kept = s.keep(p, calls, cmd.Key, int64(len(result.Head)+len(result.Tail))+result.Omitted)
+			result.Kept = s.keep(p, calls, cmd.Key, result.Size())
 		}
-		result.Notes, p.notes = p.notes, nil
+		result.Notes = p.takeNotes()
 		return nil
 	})
 	return result, err

@@ -119,7 +119,9 @@ func (s *Shell) reach(ctx context.Context, p *place, box *sandbox) error {
 	}
 	link, err := provider.Attach(ctx, box.Ref)
 	if err == nil {
-		if box.conn, err = runner.Connect(ctx, link); err == nil || ctx.Err() != nil {
+		if box.conn, err = runner.Connect(ctx, link); err == nil {
+			return runner.Scrub(box.control()) // the daemon that started it may not have
+		} else if ctx.Err() != nil {
 			return err
 		}
 	} else if !errors.Is(err, ErrGone) {
@@ -168,12 +170,6 @@ func (s *Shell) enforce(ctx context.Context, p *place, box *sandbox) error {
 		s.notify(context.WithoutCancel(ctx), p.job, report)
 	}
 	return err
-}
-
-func (p *place) note(text string) {
-	if !slices.Contains(p.notes, text) {
-		p.notes = append(p.notes, text)
-	}
 }
 
 func (box *sandbox) hangUp() {

@@ -6,6 +6,7 @@
 //
 //	sandboxes/JOB/home, tmp      what the job's sandboxes share
 //	sandboxes/JOB/output         outputs that were too long to show
+//	sandboxes/JOB/notes          what the model has yet to be told
 //	sandboxes/JOB/setup          how far the job's setup command has got
 //	sandboxes/JOB/PROVIDER-ID/   one sandbox, which may be alive while sandbox.json is there
 package shell
@@ -14,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay-harness/belay/kernel"
@@ -82,7 +84,7 @@ var Plugin = kernel.Define("shell", defaults, func(c *kernel.Context, config Con
 			Wants: journal.Finishes,
 			Deliver: func(ctx context.Context, job string, _ session.Event) error {
 				s.review(ctx, job)
-				return ctx.Err()
+				return ctx.Err() // an engine that is down must not keep the daemon from exiting
 			},
 		}))
 }, host.Key, journal.Key, store.Key, credentials.Key)
@@ -96,6 +98,7 @@ type Shell struct {
 	store       store.Store
 	credentials credentials.Credentials
 	warming     chan *journal.Job
+	stopped     atomic.Bool
 
 	mu     sync.Mutex
 	places map[string]*place // by job

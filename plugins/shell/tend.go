@@ -32,8 +32,12 @@ func (s *Shell) tend(ctx context.Context) {
 		case <-time.After(wait):
 		}
 		for _, job := range s.jobs() {
+			if ctx.Err() != nil {
+				return
+			}
 			if _, underWay := reviewing.LoadOrStore(job, true); !underWay {
 				wg.Go(func() { s.review(ctx, job); reviewing.Delete(job) })
+				time.Sleep(time.Millisecond) // thousands at once would swamp the store
 			}
 		}
 	}
@@ -46,7 +50,8 @@ func (s *Shell) review(ctx context.Context, job string) {
 		if err != nil {
 			return err
 		}
-		if summary.Status.Finished() && p.busy == 0 {
+		if summary.Status.Finished() {
+			// Any call that is still being followed already has its result.
 			return s.clear(ctx, p, time.Since(summary.Updated) >= s.config.KeepHome)
 		}
 		idle := summary.Status != session.StatusRunning && p.busy == 0 &&
@@ -85,6 +90,9 @@ func (s *Shell) wanted(ctx context.Context, p *place) (map[string]bool, error) {
 
 // trim ends the sandboxes of an unfinished job that nothing uses, and removes those that have ended.
 func (s *Shell) trim(ctx context.Context, p *place, idle bool) error {
+	if p.vacant = len(p.live) == 0 && p.busy == 0 && len(p.sandboxIDs()) == 0; p.vacant {
+		return nil // without reading the job's log
+	}
 	wanted, err := s.wanted(ctx, p)
 	if err != nil {
 		return err
@@ -109,7 +117,7 @@ func (s *Shell) trim(ctx context.Context, p *place, idle bool) error {
 			}
 		}
 	}
-	p.vacant = len(p.live) == 0 && len(p.notes) == 0
+	p.vacant = len(p.live) == 0
 	return nil
 }
 
@@ -132,7 +140,8 @@ func (s *Shell) clear(ctx context.Context, p *place, all bool) error {
 			return err
 		}
 	}
+	p.takeNotes()
 	_ = os.Remove(p.dir) // if it is empty
-	p.vacant, p.notes = true, nil
+	p.vacant = p.busy == 0
 	return nil
 }

@@ -84,10 +84,7 @@ func Attach(dir string) (runner.Link, error) {
 // Kill kills the runner's process group, and waits until the runner is dead.
 func Kill(ctx context.Context, dir string) error {
 	// Only while the FIFO has a reader is the id sure to be the runner's: ids are used again.
-	for id := group(dir); id != 0 && alive(dir); {
-		if err := syscall.Kill(-id, syscall.SIGKILL); err != nil {
-			break
-		}
+	for id := group(dir); id != 0 && alive(dir) && syscall.Kill(-id, syscall.SIGKILL) == nil; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

@@ -14,7 +14,8 @@ import (
 func (l *Layout) openGit(dir string) {
 	l.mount(dir, Writable)
 	for _, name := range bounds.GitProtected {
-		l.protect(filepath.Join(dir, name))
+		// The user's own git makes these two while a job runs, and new ones affect no checkout that exists.
+		l.protect(filepath.Join(dir, name), name != "worktrees" && name != "modules")
 	}
 }
 

@@ -64,12 +64,12 @@ func Make(r Rights) Layout {
 			l.Guards = append(l.Guards, observe(path, true))
 			l.openGit(path)
 		} else {
-			l.protect(path)
+			l.protect(path, true)
 		}
 	}
 	l.linkedGit(r)
 	for _, path := range slices.Concat(r.Hidden, hostSockets()) {
-		l.hide(path, r, slices.Contains(r.Hidden, path))
+		l.hide(path, r)
 	}
 	l.pin()
 	Sort(l.Mounts)
@@ -111,15 +111,16 @@ func (l *Layout) access(path string) Access {
 
 // protect makes an entry read-only. A link cannot be mounted over, so it is
 // guarded, and what it leads to is made read-only instead.
-func (l *Layout) protect(path string) {
-	l.Guards = append(l.Guards, observe(path, l.access(path) == Writable))
+// If strict, one that appears later is set aside; if not, it is protected from then on.
+func (l *Layout) protect(path string, strict bool) {
+	l.Guards = append(l.Guards, observe(path, strict && l.access(path) == Writable))
 	if target, err := filepath.EvalSymlinks(path); err == nil && l.access(target) == Writable {
 		l.mount(target, ReadOnly)
 	}
 }
 
 // hide covers a path wherever a mount would show it.
-func (l *Layout) hide(path string, r Rights, watch bool) {
+func (l *Layout) hide(path string, r Rights) {
 	for _, m := range l.Mounts {
 		if m.Access == Hidden || !bounds.Within(m.Source, path) {
 			continue
@@ -128,9 +129,7 @@ func (l *Layout) hide(path string, r Rights, watch bool) {
 		if l.access(target) == Hidden {
 			continue
 		}
-		if watch {
-			l.Guards = append(l.Guards, observe(path, false))
-		}
+		l.Guards = append(l.Guards, observe(path, false))
 		info, err := os.Lstat(path)
 		switch {
 		case err != nil || info.Mode()&os.ModeSymlink != 0:

@@ -22,7 +22,8 @@ var (
 
 const (
 	stopWithin   = 5 * time.Second
-	settleWithin = 2 * time.Second
+	settleWithin = 5 * time.Second
+	largestPipe  = 1 << 20
 )
 
 // Run starts the call unless it has been claimed, and waits until it is over.
@@ -56,7 +57,7 @@ func (c *Conn) await(ctx context.Context, calls *Calls, key string, reports <-ch
 		if verb == "refused" {
 			return Record{}, ErrRefused
 		}
-		return c.settle(ctx, calls, key, reports)
+		return c.settle(ctx, calls, key, verb, reports)
 	case <-deadline.C:
 		return Record{}, ErrStuck
 	case <-c.lost:
@@ -66,16 +67,17 @@ func (c *Conn) await(ctx context.Context, calls *Calls, key string, reports <-ch
 	}
 }
 
-// settle waits for the last of the output, which may be in the pipe yet. A second
-// report says that it has come, unless a background process holds the pipe.
-func (c *Conn) settle(ctx context.Context, calls *Calls, key string, reports <-chan string) (Record, error) {
-	for began := time.Now(); ; {
-		record := calls.Read(key)
-		if record.Complete && record.ExitCode != nil || record.Stopped == Unstarted || time.Since(began) > settleWithin {
+// settle waits for the last of the output, which may be in the pipe yet. The runner
+// reports when it has drained the pipe, unless a background process holds that open.
+func (c *Conn) settle(ctx context.Context, calls *Calls, key, verb string, reports <-chan string) (Record, error) {
+	began, record := time.Now(), calls.Read(key)
+	for first := record.Size(); ; record = calls.Read(key) {
+		flushed := record.Complete || record.Size() > first+largestPipe
+		if verb == "drained" || flushed && record.ExitCode != nil || record.Stopped == Unstarted || time.Since(began) > settleWithin {
 			return record, nil
 		}
 		select {
-		case <-reports:
+		case verb = <-reports:
 		case <-time.After(10 * time.Millisecond):
 		case <-c.lost:
 			return Record{}, ErrLost

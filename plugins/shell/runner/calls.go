@@ -74,6 +74,9 @@ type Record struct {
 	Complete   bool // all that was written before the shell exited is there
 }
 
+// Size is how much output there was.
+func (r Record) Size() int64 { return int64(len(r.Head)+len(r.Tail)) + r.Omitted }
+
 // Read returns what can be read of a call. A file that has been tampered with counts as empty.
 func (c *Calls) Read(key string) (r Record) {
 	for line := range strings.Lines(c.small(key)) {

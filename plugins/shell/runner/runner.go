@@ -56,7 +56,7 @@ func Install(dir string, env map[string]string, path []string) error {
 }
 
 // Scrub removes the environment from an installation whose runner has read it.
-func Scrub(dir string) error { return os.Remove(filepath.Join(dir, "env")) }
+func Scrub(dir string) error { return os.RemoveAll(filepath.Join(dir, "env")) }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
@@ -170,7 +170,7 @@ func (c *Conn) dispatch(verb, key string) {
 }
 
 func (c *Conn) watch(key string) (reports <-chan string, stop func()) {
-	w := &waiter{key: key, reports: make(chan string, 1)}
+	w := &waiter{key: key, reports: make(chan string, 4)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.waiters[w] = true

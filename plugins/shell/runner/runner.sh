@@ -2,7 +2,7 @@
 #                          sh runner.sh CALLS        kills what its calls left behind
 #
 # Requests, a line each on stdin:   ping | start KEY SECONDS | stop KEY WHY
-# Reports, a line each on stdout:   pong | over KEY | refused KEY
+# Reports, a line each on stdout:   pong | over KEY | drained KEY | refused KEY
 #
 # The facts are in the directory CALLS, so nothing is lost if nobody is listening:
 #   KEY.sh    the command, put there by the daemon
@@ -144,7 +144,7 @@ drain() {
 		fi
 		part=$calls/$1.new keep=$keep_last
 	done
-	echo "over $1" >&3
+	echo "drained $1" >&3
 }
 
 start() {
@@ -154,7 +154,11 @@ start() {
 		supervise "$1" | drain "$1" &
 		running="$running $1:$2"
 		;;
-	1) case $running in *" $1:"*) ;; *) echo "over $1" ;; esac ;;
+	1) # the report of its end may have gone to a daemon that died
+		recall "$1"
+		case $running in *" $1:"*) [ "$status" ] || return ;; esac
+		echo "over $1"
+		;;
 	esac
 }
 

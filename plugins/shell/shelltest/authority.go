@@ -159,6 +159,9 @@ var authority = []test{
 		b.fails("touch .git/hooks/pre-commit", "git config core.pager x", "mv .git old", "mv .git/hooks .git/old")
 		b.has(b.ok("echo ../other >.git/commondir"), "commondir is protected")
 		b.absent(".git/commondir")
+		b.git("worktree", "add", "-q", filepath.Join(testkit.Dir(b), "tree"))
+		b.fails("touch .git/worktrees/tree/config.worktree")
+		b.has(b.git("worktree", "list"), "[tree]")
 	}},
 	{"git works in a worktree", func(b *bench) {
 		b.repository()

@@ -40,7 +40,7 @@ var commands = []test{
 		b.awaitRunning(sleep, 1)
 	}},
 	{"a background process that floods the output does not hold the call", func(b *bench) {
-		b.has(b.ok("echo first; yes & echo $! >pid"), "first\n")
+		b.has(b.ok("echo first; yes & echo $! >pid; sleep 0.1"), "first\n")
 		b.ok("kill $(cat pid)")
 	}},
 	{"nothing waits for input or a terminal", func(b *bench) {

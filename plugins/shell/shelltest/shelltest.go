@@ -6,8 +6,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -45,14 +47,17 @@ func Run(t *testing.T, subject Subject) {
 	if subject.Name != session.SandboxNone {
 		groups = append(groups, authority, grants, work)
 	}
-	for _, group := range groups {
-		for _, test := range group {
-			t.Run(test.name, func(t *testing.T) {
-				t.Parallel()
-				test.run(newBench(t, subject))
-			})
-		}
+	// The tests mostly wait, so more run at once than t.Parallel would allow on a small machine.
+	var wg sync.WaitGroup
+	slots := make(chan struct{}, 4)
+	for _, test := range slices.Concat(groups...) {
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			t.Run(test.name, func(t *testing.T) { test.run(newBench(t, subject)) })
+		})
 	}
+	wg.Wait()
 }
 
 // Image returns the name of a small image that has busybox and nothing else.

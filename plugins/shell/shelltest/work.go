@@ -38,7 +38,7 @@ var work = []test{
 			b.settings.Mounts = []string{strings.TrimSpace(string(root))}
 			path = "PATH=$PATH:" + b.settings.Mounts[0] + "/bin; "
 		}
-		// It imports nothing, because each job compiles the standard library anew.
+		// It has no test and imports nothing, because each job compiles the standard library anew.
 		b.write("go.mod", "module example\n\ngo 1.21\n")
 		b.write("main.go", "package main\n\nfunc main() { println(6 * 7) }\n")
 		b.equal(b.ok(path+"go install . && example"), "42\n")
