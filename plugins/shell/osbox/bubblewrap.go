@@ -18,12 +18,23 @@ var bubblewrap = system{
 	name: "bubblewrap", program: "bwrap", walls: shell.Mounts,
 	install: "install the bubblewrap package",
 	mend:    "let it make user namespaces (on Ubuntu, with an AppArmor profile for bwrap), or use --sandbox docker",
-	dirs: []string{
-		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys",
-		"/nix/store", "/gnu/store", "/run/current-system/sw", "/var/lib/ca-certificates",
-	},
-	probe: slices.Concat(isolation, []string{"--unshare-net", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"}),
-	args:  bubblewrapArgs,
+	dirs:    linuxDirs,
+	probe:   bubblewrapProbe(),
+	args:    bubblewrapArgs,
+}
+
+var linuxDirs = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys",
+	"/nix/store", "/gnu/store", "/run/current-system/sw", "/var/lib/ca-certificates",
+}
+
+// bubblewrapProbe does not bind the whole of /, which fails if any mount under it goes meanwhile.
+func bubblewrapProbe() []string {
+	args := slices.Concat(isolation, []string{"--unshare-net", "--proc", "/proc", "--dev", "/dev"})
+	for _, dir := range linuxDirs {
+		args = append(args, "--ro-bind-try", dir, dir)
+	}
+	return append(args, "/bin/sh", "-c", ":")
 }
 
 func bubblewrapArgs(spec shell.Spec) []string {

@@ -104,6 +104,17 @@ var commands = []test{
 		b.awaitRunning(other, 1)
 		b.absent("f")
 	}},
+	{"a command that freezes its runner still times out", func(b *bench) {
+		sleep := sleeper()
+		out := b.call(args{Timeout: 1, Command: "echo begun; set -- $(cat /proc/$PPID/stat); kill -STOP $4; " + sleep})
+		b.has(out.Text, "begun\n", "timed out")
+		b.awaitRunning(sleep, 0)
+		b.has(b.ok("echo next"), "next\n")
+	}},
+	{"a workspace may have any name", func(b *bench) {
+		b.settings.Workspace = filepath.Dir(b.write(`it's a "dir", $x:*/file`, "found"))
+		b.equal(b.ok("cat file"), "found")
+	}},
 	{"a file that a command creates is the user's", func(b *bench) {
 		b.ok("touch made")
 		info, err := os.Stat(b.path("made"))
