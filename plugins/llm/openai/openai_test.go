@@ -76,14 +76,14 @@ func (c client) reply(messages ...*session.Message) llm.Reply {
 }
 
 // fails makes a request that must fail in the given way.
-func (c client) fails(kind llm.FailureKind, saying string) *llm.Failure {
+func (c client) fails(kind llm.FailureKind, saying string) llm.Failure {
 	c.t.Helper()
 	reply, err := c.Stream(c.t.Context(), c.request(), func(llm.Delta) {})
 	failure, ok := errors.AsType[*llm.Failure](err)
 	if !ok || failure.Kind != kind || !strings.Contains(failure.Message, saying) {
 		c.t.Fatalf("got %#v and the reply %.80q; want a failure of kind %s that says %q", err, reply.Text, kind, saying)
 	}
-	return failure
+	return *failure
 }
 
 // stream frames deltas as events, and ends with the finish reason.

@@ -18,12 +18,13 @@ func (s *Script) shell(c *Command) {
 		if !strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "+") {
 			break
 		}
-		if !strings.HasPrefix(option, "--") {
+		switch {
+		case !strings.HasPrefix(option, "--"):
 			text, stdin = text || strings.Contains(option, "c"), stdin || strings.Contains(option, "s")
 			at += strings.Count(strings.ToLower(option), "o") // each takes a value
-		} else if option == "--version" || option == "--help" {
+		case option == "--version", option == "--help":
 			return
-		} else if !slices.Contains([]string{"--login", "--norc", "--noprofile", "--posix", "--verbose"}, option) {
+		case !slices.Contains([]string{"--login", "--norc", "--noprofile", "--posix", "--verbose"}, option):
 			s.unknown("a shell is given the option " + option)
 		}
 	}

@@ -21,7 +21,7 @@ var errChanged = errors.New("it has changed since you read it; read it again")
 // changer is the arguments of a tool that replaces a file's content.
 type changer interface {
 	path() string
-	// apply gives the new content. The same snapshot always gives the same.
+	// apply gives the new content, of at most maxFile bytes. The same snapshot always gives the same.
 	apply(snapshot) ([]byte, error)
 }
 
@@ -83,9 +83,6 @@ func derive(call *tools.Call, path string, file snapshot, args changer) (change,
 	content, err := args.apply(file)
 	if err != nil {
 		return change{}, err
-	}
-	if len(content) > maxFile {
-		return change{}, errTooLarge
 	}
 	name := strings.TrimPrefix(paths.Show(call.Job.Settings, path), "/")
 	from, before, after := "a/"+name, decode(file.content).text, decode(content).text

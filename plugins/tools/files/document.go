@@ -84,10 +84,13 @@ func (d document) apply(edits []udiff.Edit) ([]byte, error) {
 			}
 		}
 		if len(out) > maxFile {
-			return nil, errTooLarge
+			break
 		}
 	}
-	return append(out, d.raw[done:]...), nil
+	if out = append(out, d.raw[done:]...); len(out) > maxFile {
+		return nil, errTooLarge
+	}
+	return out, nil
 }
 
 // ending finds the end of the line at a raw offset. A last line that has no ending takes after the one before.

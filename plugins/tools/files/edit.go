@@ -19,7 +19,12 @@ type writeArguments struct {
 
 func (a writeArguments) path() string { return a.Path }
 
-func (a writeArguments) apply(snapshot) ([]byte, error) { return []byte(a.Content), nil }
+func (a writeArguments) apply(snapshot) ([]byte, error) {
+	if len(a.Content) > maxFile {
+		return nil, errTooLarge
+	}
+	return []byte(a.Content), nil
+}
 
 type editArguments struct {
 	Path string `json:"file_path"`
