@@ -3,6 +3,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -53,8 +54,12 @@ func (a *Activities) Register(w worker.ActivityRegistry) {
 func (a *Activities) step(ctx context.Context, in workflows.StepInput) (session.Next, error) {
 	defer heartbeat(ctx)()
 	return fly(ctx, a.flights, route{in.Job, "step"}, func(ctx context.Context) (session.Next, error) {
-		job, loop, err := find(ctx, a.scope, in.Job, agent.Key)
-		if err != nil {
+		scope, release := a.scope.Pin()
+		defer release()
+		job, loop, err := find(ctx, scope, in.Job, agent.Key)
+		if pause, ok := errors.AsType[*session.Paused](err); ok {
+			return hold(ctx, job, in.Turn, pause)
+		} else if err != nil {
 			return session.Next{}, err
 		}
 		return loop.Advance(ctx, job, in.Turn)
@@ -76,7 +81,12 @@ func (a *Activities) tryCall(ctx context.Context, in workflows.CallInput) (workf
 
 func (a *Activities) run(ctx context.Context, in workflows.CallInput) (workflows.CallOutput, error) {
 	return fly(ctx, a.flights, route{in.Job, string(in.Call)}, func(ctx context.Context) (out workflows.CallOutput, err error) {
-		job, pipeline, err := find(ctx, a.scope, in.Job, tools.Key)
+		scope, release := a.scope.Pin()
+		defer release()
+		job, pipeline, err := find(ctx, scope, in.Job, tools.Key)
+		if _, paused := errors.AsType[*session.Paused](err); paused {
+			return out, nil // the next step pauses the job, and hands the call out again
+		}
 		if err != nil || job.Settings.HomeID != a.homeID {
 			return workflows.CallOutput{Pending: true}, err
 		}
@@ -87,8 +97,10 @@ func (a *Activities) run(ctx context.Context, in workflows.CallInput) (workflows
 
 func (a *Activities) cancel(ctx context.Context, id string) error {
 	defer heartbeat(ctx)()
-	job, loop, err := find(ctx, a.scope, id, agent.Key)
-	if err != nil {
+	scope, release := a.scope.Pin()
+	defer release()
+	job, loop, err := find(ctx, scope, id, agent.Key)
+	if _, paused := errors.AsType[*session.Paused](err); err != nil && !paused { // the global plugins can cancel any job
 		return err
 	}
 	asked := false
@@ -99,19 +111,41 @@ func (a *Activities) cancel(ctx context.Context, id string) error {
 	return loop.Cancel(ctx, job)
 }
 
-// find returns a job, and the service that its scope has for a key.
-func find[T any](ctx context.Context, scope *kernel.Scope, id string, key kernel.Key[T]) (job *journal.Job, service T, err error) {
+// hold pauses a job that cannot be given to a loop, unless it has nothing to do or is to be cancelled.
+func hold(ctx context.Context, job *journal.Job, turn int, pause *session.Paused) (next session.Next, err error) {
+	err = job.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		next = session.Next{Turn: turn, Cancel: s.Cancelling, Ended: !s.Open(), Wait: &session.Wait{}}
+		if !s.Open() || s.Cancelling || s.Pause != nil && s.Pause.Until.IsZero() {
+			return nil, nil
+		} else if s.Pause != nil { // its timer would end in nothing
+			return []session.Data{&session.Resumed{}, pause}, nil
+		}
+		return []session.Data{pause}, nil
+	})
+	return next, err
+}
+
+func load(ctx context.Context, scope *kernel.Scope, id string) (*journal.Job, error) {
 	j, err := journal.Key.Find(scope)
-	if err == nil {
-		job, err = j.Job(ctx, id)
+	if err != nil {
+		return nil, err
 	}
+	job, err := j.Job(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		err = temporal.NewNonRetryableApplicationError(err.Error(), "NoSuchJob", nil)
 	}
-	if err == nil {
-		service, err = key.Find(job.Scope)
+	return job, err
+}
+
+// find returns a job in its own scope, and the service that it has for a key.
+// If its preset has gone, they are the global ones, and the error is a pause.
+func find[T any](ctx context.Context, global *kernel.Scope, id string, key kernel.Key[T]) (job *journal.Job, service T, err error) {
+	if job, err = load(ctx, global, id); err != nil {
+		return nil, service, err
 	}
-	return job, service, err
+	job, pause := job.In(global)
+	service, err = key.Find(job.Scope)
+	return job, service, cmp.Or(err, pause)
 }
 
 // heartbeat tells Temporal that the activity is alive until stop is called,

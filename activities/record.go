@@ -15,7 +15,7 @@ import (
 // log also says why one was not taken.
 func (a *Activities) record(ctx context.Context, in workflows.RecordInput) error {
 	defer heartbeat(ctx)()
-	job, _, err := find(ctx, a.scope, in.Job, journal.Key)
+	job, err := load(ctx, a.scope, in.Job)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,11 @@ func (c *Client) Daemon(ctx context.Context) (daemon Daemon, err error) {
 	return daemon, err
 }
 
+// Plugins describes the daemon's plugins, after any reload that is due.
+func (c *Client) Plugins(ctx context.Context) (Plugins, error) {
+	return Call[Plugins](ctx, c, "/plugins", noBody)
+}
+
 // Stop stops the daemon, and reports whether there was one. Commands run on,
 // and jobs go on when the next daemon starts.
 func (c *Client) Stop(ctx context.Context) (stopped bool, err error) {
@@ -161,7 +166,7 @@ func (c *Client) spawn(ctx context.Context) error {
 	// Keys reach the daemon with each request. One that it inherited would only go stale.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasSuffix(name, "_API_KEY") && name != "TEMPORAL_API_KEY"
+		return name == "OPENAI_API_KEY" || name == "DEEPSEEK_API_KEY"
 	})
 	cmd.Env = append(cmd.Env, "BELAY_HOME="+string(c.home))
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{reporter}

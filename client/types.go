@@ -2,6 +2,7 @@ package client
 
 import (
 	"github.com/belay-harness/belay/internal/build"
+	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -63,6 +64,15 @@ type Daemon struct {
 	Cluster   string   `json:"cluster,omitempty"` // the address of its Temporal, unless that is embedded
 	Temporal  []string `json:"temporal"`          // NAME=value: what the stock CLI needs
 	Variables []string `json:"variables"`         // the environment variables that its providers read
+	// ReloadError says why the profile as it was last saved has not taken effect.
+	ReloadError string `json:"reload_error,omitempty"`
+}
+
+// Plugins is the daemon's plugin tree.
+type Plugins struct {
+	Revision    string               `json:"revision"`
+	ReloadError string               `json:"reload_error,omitempty"` // as in [Daemon]
+	Fibers      []kernel.Description `json:"plugins"`
 }
 
 // Finding is the result of one of the doctor's checks.

@@ -1,9 +1,9 @@
-// Package configs holds the profiles and bundles that ship inside the binary.
+// Package configs holds the profiles, bundles and presets that ship inside the binary.
 package configs
 
 import "embed"
 
-// FS has profiles/NAME.yaml and bundles/NAME.yaml.
+// FS has profiles/NAME.yaml, bundles/NAME.yaml and presets/NAME.yaml.
 //
-//go:embed profiles bundles
+//go:embed profiles bundles presets
 var FS embed.FS

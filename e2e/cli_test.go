@@ -30,7 +30,7 @@ func TestBadInputGetsOneClearLine(t *testing.T) {
 	}{
 		{argv: []string{"serve", "--patch", "bad.yaml"}, status: 2, says: `bad.yaml:2: unknown id "shel": did you mean "shell"?`},
 		{argv: []string{"serve", "--profile", "nonesuch"}, status: 2, says: "nonesuch"},
-		{argv: []string{"serve", "--patch", "loopless.yaml"}, status: 2, says: "worker lacks loop"},
+		{argv: []string{"serve", "--patch", "loopless.yaml"}, status: 2, says: "lacks loop"},
 		{env: []string{"BELAY_PATCH=bad.yaml"}, argv: onHost("run", "go"), status: 2, says: "bad.yaml:2"},
 		{argv: onHost("run", " \n"), status: 2, says: "the prompt is empty"},
 		{argv: onHost("run", "-"), status: 2, says: "the prompt is empty"},

@@ -147,7 +147,7 @@ func TestRunPrintsTheLogAsJSON(t *testing.T) {
 			types = append(types, e.Type)
 		}
 	}
-	want := "session/start inbox/queued turn/start step/start user/message user/message request/header request/start assistant/message usage " +
+	want := "session/start inbox/queued turn/start job/configured step/start user/message user/message request/header request/start assistant/message usage " +
 		"tool/call tool/started tool/result step/end step/start request/start assistant/message usage step/end turn/end"
 	if got := strings.Join(types, " "); got != want || r.seen()[0].Last().Text != "from\nstdin" {
 		t.Fatalf("%s\n%q", got, r.seen()[0].Last().Text)

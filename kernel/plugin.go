@@ -46,6 +46,9 @@ func (p Plugin) Fixed(reason string) Plugin {
 	return p
 }
 
+// IsFixed reports whether the plugin is fixed.
+func (p Plugin) IsFixed() bool { return p.fixed != "" }
+
 // Row is a plugin with its config, ready to mount.
 type Row struct {
 	ID string
@@ -57,7 +60,8 @@ type Row struct {
 	apply         func(*Context) error
 }
 
-func (r Row) same(other Row) bool {
+// Same reports whether a reload would leave r alone for other.
+func (r Row) Same(other Row) bool {
 	return r.ID == other.ID && r.plugin == other.plugin && r.Version == other.Version
 }
 

@@ -89,7 +89,7 @@ func (t *Tree) plan(rows []Row) (mounted []string, err error) {
 	defer t.mu.Unlock()
 	old := t.current.fibers
 	changed := slices.DeleteFunc(slices.Clone(old), func(f *Fiber) bool {
-		return f.state == Active && (f.parent != nil || slices.ContainsFunc(rows, f.row.same))
+		return f.state == Active && (f.parent != nil || slices.ContainsFunc(rows, f.row.Same))
 	})
 	goes := func(f *Fiber) bool { return slices.ContainsFunc(changed, f.restsOn) }
 	for _, f := range slices.Concat(changed, old) { // so the error names a cause before an effect
@@ -111,7 +111,7 @@ func (t *Tree) plan(rows []Row) (mounted []string, err error) {
 		}
 	}
 	for _, row := range rows {
-		if i := slices.IndexFunc(old, func(f *Fiber) bool { return f.parent == nil && f.row.same(row) && !goes(f) }); i >= 0 {
+		if i := slices.IndexFunc(old, func(f *Fiber) bool { return f.parent == nil && f.row.Same(row) && !goes(f) }); i >= 0 {
 			carry(old[i])
 		} else {
 			mounted = append(mounted, t.add(t.root.layer, nil, row).ID())

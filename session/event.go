@@ -61,7 +61,7 @@ type change interface {
 }
 
 var blanks = byType(
-	blank[Started], blank[Queued], blank[CancelRequested], blank[Paused], blank[Resumed], blank[Notice],
+	blank[Started], blank[Queued], blank[CancelRequested], blank[Paused], blank[Resumed], blank[Configured], blank[Notice],
 	blank[TurnStart], blank[TurnEnd], blank[StepStart], blank[StepEnd], blank[UserMessage],
 	blank[Header], blank[RequestStart], blank[RequestFailed], blank[Chunk], blank[Reply], blank[Usage],
 	blank[ToolCall], blank[ToolStarted], blank[ToolAttached], blank[ToolResult], blank[Asked], blank[Decided],

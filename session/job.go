@@ -63,12 +63,13 @@ type Cause string
 
 // The causes of a pause.
 const (
-	ByPerson    Cause = "person"
-	BadKey      Cause = "key"
-	QuotaSpent  Cause = "quota"
-	RateLimited Cause = "rate-limit"
-	Outage      Cause = "outage"
-	NoSandbox   Cause = "sandbox"
+	ByPerson     Cause = "person"
+	BadKey       Cause = "key"
+	QuotaSpent   Cause = "quota"
+	RateLimited  Cause = "rate-limit"
+	Outage       Cause = "outage"
+	NoSandbox    Cause = "sandbox"
+	Unconfigured Cause = "profile" // the profile lacks something that the job was started with
 )
 
 // Paused stops anything from starting until the job is resumed. What is already
@@ -118,6 +119,20 @@ func (d *Resumed) apply(s *State, e Event) error {
 	if !d.Timer {
 		s.Step.Failures = 0
 	}
+	return nil
+}
+
+// Configured records the plugins that steps run on from here, whenever those change.
+type Configured struct {
+	Revision string `json:"revision"` // a digest of the profile's rows and presets
+	// Changed are the rows that the latest reload mounted or removed, if it is what changed them.
+	Changed []string `json:"changed,omitempty"`
+}
+
+func (*Configured) EventType() string { return "job/configured" }
+
+func (d *Configured) apply(s *State, _ Event) error {
+	s.Revision = d.Revision
 	return nil
 }
 

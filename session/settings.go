@@ -22,6 +22,7 @@ const (
 
 // Settings are fixed when a job is submitted. They hold no secret.
 type Settings struct {
+	Preset         string   `json:"preset,omitempty"`
 	Provider       string   `json:"provider,omitempty"`
 	Endpoint       string   `json:"endpoint,omitempty"`
 	Model          string   `json:"model,omitempty"`

@@ -30,8 +30,9 @@ type State struct {
 	Pause      *Paused
 	Cancelling bool
 
-	Header *Header
-	View   []*Message // what the model sees
+	Revision string // of the profile
+	Header   *Header
+	View     []*Message // what the model sees
 
 	Steps      int // replies, over all turns
 	Usage      Usage

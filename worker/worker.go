@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -14,12 +15,10 @@ import (
 
 	"github.com/belay-harness/belay/activities"
 	"github.com/belay-harness/belay/internal/build"
-	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/relay"
 	"github.com/belay-harness/belay/plugins/store"
-	"github.com/belay-harness/belay/session"
 	"github.com/belay-harness/belay/worker/profile"
 	"github.com/belay-harness/belay/workflows"
 )
@@ -31,7 +30,7 @@ type Options struct {
 	Log       zerolog.Logger
 	IdleExit  time.Duration // how long to stay with nothing to do, or 0 for ever
 	Standby   bool          // if the home has a daemon, wait to take its place
-	Inherit   bool          // use the profile and patches of a daemon that crashed, or left jobs unfinished
+	Inherit   bool          // see [Inherit]
 	Ready     func()        // called once it takes jobs
 }
 
@@ -51,77 +50,80 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer unlock()
-	rows, err := o.compose()
-	if err != nil {
+	if o.Inherit {
+		if o.Source, err = Inherit(o.Source); err != nil {
+			return err
+		}
+	}
+	if o.Source, err = o.Absolute(); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	ready := make(chan struct{})
-	h := &host.Host{Home: o.Home, Log: o.Log, Build: stamp, Ready: ready, Stop: stop, IdleExit: o.IdleExit}
-	if h.HomeID, err = o.Home.ID(); err != nil {
+	s := &served{Options: o, tree: kernel.New(func(err error) { o.Log.Error().Err(err).Send() })}
+	s.host = &host.Host{Home: o.Home, Log: o.Log, Build: stamp, Profile: s, Ready: ready, Stop: stop, IdleExit: o.IdleExit}
+	if s.host.HomeID, err = o.Home.ID(); err != nil {
 		return err
 	}
-
-	tree := kernel.New(func(err error) { o.Log.Error().Err(err).Send() })
-	defer tree.Close()
-	if err := boot(ctx, tree, h, rows); err != nil {
-		return err
-	}
-	if err := leaveNote(o.Source); err != nil {
+	defer s.tree.Close()
+	if err := s.boot(ctx); err != nil {
 		return err
 	}
 	close(ready)
 	o.Ready()
 	o.Log.Info().Str("home", string(o.Home)).Str("version", stamp.Version).Int("pid", os.Getpid()).Msg("serving")
-	<-ctx.Done()
+	s.watch(ctx)
 	o.Log.Info().Msg("stopping")
-	return windDown(context.WithoutCancel(ctx), tree.Root(), o.Home)
+	return s.windDown(context.WithoutCancel(ctx))
 }
 
-func (o *Options) compose() (rows []kernel.Row, err error) {
-	if o.Inherit {
-		o.Source, err = inherit(o.Source)
-	}
-	if err == nil {
-		o.Source, err = o.Absolute()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return profile.Compose(o.Source, o.Catalogue)
-}
-
-// windDown stops input. What follows it, closing the tree, detaches from the jobs.
-func windDown(ctx context.Context, scope *kernel.Scope, h home.Home) error {
-	if err := host.Stopping.Run(ctx, scope, struct{}{}); err != nil {
-		return err
-	}
-	jobs, err := store.Key.Find(scope)
-	if err != nil {
-		return err
-	}
-	if open, err := jobs.Jobs(ctx, store.Query{Statuses: session.Unfinished, Limit: 1}); err != nil || len(open) > 0 {
-		return err
-	}
-	return dropNote(h)
+func hostRow(h *host.Host) kernel.Row {
+	return kernel.Inline("host", func(c *kernel.Context) error { return host.Key.Provide(c, h) })
 }
 
 // boot mounts the profile, and only then Temporal, so that a home which the
 // plugins refuse is left as it was.
-func boot(ctx context.Context, tree *kernel.Tree, h *host.Host, rows []kernel.Row) error {
-	tree.Mount(tree.Root(), kernel.Inline("host", func(c *kernel.Context) error { return host.Key.Provide(c, h) }))
-	tree.Mount(tree.Root(), rows...)
-	if err := tree.Err(); err != nil {
+func (s *served) boot(ctx context.Context) (err error) {
+	if s.current, err = s.compose(); err != nil {
+		return err
+	}
+	note := newNote(s.Source, s.current)
+	if err := note.checkStore(ctx, s.host, s.Catalogue); err != nil {
+		return err
+	}
+	s.before, s.after = []kernel.Row{hostRow(s.host)}, []kernel.Row{
+		kernel.Inline("temporal", func(c *kernel.Context) error { return connect(ctx, c, s.host) }),
+		// Activities find their services for each job, so a reload can replace those. This row sees that they exist.
+		kernel.Inline("activities", func(*kernel.Context) error { return nil }, activities.Needs...),
+		kernel.Inline("worker", func(c *kernel.Context) error { return poll(c, s.host) }, relay.TemporalKey, store.Key),
+	}
+	s.tree.Mount(s.tree.Root(), slices.Concat(s.before, s.rows(s.current))...)
+	if err := s.tree.Err(); err != nil {
 		if _, pending := errors.AsType[*kernel.PendingError](err); !pending {
 			return err
 		}
 	}
-	tree.Mount(tree.Root(),
-		kernel.Inline("temporal", func(c *kernel.Context) error { return connect(ctx, c, h) }),
-		kernel.Inline("worker", func(c *kernel.Context) error { return poll(c, h) }, append(activities.Needs, relay.TemporalKey, store.Key)...),
-	)
-	return tree.Err()
+	if s.tree.Mount(s.tree.Root(), s.after...); s.tree.Err() != nil {
+		return s.tree.Err()
+	}
+	return note.leave()
+}
+
+// windDown stops input, then work. What follows it, closing the tree, leaves the sandboxes running.
+func (s *served) windDown(ctx context.Context) error {
+	if err := host.Stopping.Run(ctx, s.tree.Root(), struct{}{}); err != nil {
+		return err
+	}
+	for _, fiber := range s.tree.Fibers() {
+		if fiber.ID() == "worker" { // after a reload, it is no longer the newest
+			s.tree.Dispose(fiber)
+		}
+	}
+	if open, err := unfinished(ctx, s.tree.Root()); err != nil || open != "" {
+		return err
+	}
+	return os.Remove(notePath(s.Home))
 }
 
 // poll starts the Temporal workers: one for the store's workflows, and one for the home's workspaces.

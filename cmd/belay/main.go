@@ -1,11 +1,6 @@
 // Belay runs agent jobs that survive crashes. See `belay help`.
 package main
 
-import (
-	"os"
+import "github.com/belay-harness/belay"
 
-	"github.com/belay-harness/belay/internal/cli"
-	"github.com/belay-harness/belay/plugins/catalogue"
-)
-
-func main() { os.Exit(cli.Main(catalogue.Plugins())) }
+func main() { belay.Main() }

@@ -12,9 +12,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/belay-harness/belay/internal/cli"
+	"github.com/belay-harness/belay"
 	"github.com/belay-harness/belay/kernel"
-	"github.com/belay-harness/belay/plugins/catalogue"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/plugins/store/sqlite"
@@ -22,7 +21,7 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-func main() { os.Exit(cli.Main(append(catalogue.Plugins(), crashingStore, naiveBash))) }
+func main() { belay.Main(crashingStore, naiveBash) }
 
 type config struct {
 	When string `yaml:"when"` // before or after

@@ -88,7 +88,10 @@ func (in invocation) examine(sub client.Submission) ([]client.Finding, error) {
 	}
 	detail := fmt.Sprintf("%s, pid %d, Temporal: %s", daemon.Version, daemon.PID, cmp.Or(daemon.Cluster, "embedded"))
 	findings, err := in.Doctor(in.ctx, sub)
-	return append([]client.Finding{{Check: "daemon", OK: true, Detail: detail}}, findings...), err
+	if daemon.ReloadError != "" {
+		detail = "it serves an older profile until this is mended: " + daemon.ReloadError
+	}
+	return append([]client.Finding{{Check: "daemon", OK: daemon.ReloadError == "", Detail: detail}}, findings...), err
 }
 
 func serviceCommand() *cobra.Command {

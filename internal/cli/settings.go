@@ -23,13 +23,14 @@ import (
 
 // jobFlags defines the settings of a job.
 func jobFlags(f *pflag.FlagSet, s *session.Settings) {
+	f.StringVar(&s.Preset, "preset", "", "the kind of agent: coding (the default), review, minimal, or one of your own")
 	f.StringVar(&s.Provider, "provider", "", "the model's provider (default: the first that has a key)")
 	f.StringVar(&s.Model, "model", "", "the model (default: the provider's)")
 	f.StringArrayVar(&s.FallbackModels, "fallback-model", nil, "a `model` to try before pausing; repeat it for more")
 	f.IntVar(&s.ContextWindow, "context-window", 0, "the model's context window, in `tokens`")
 	f.StringVar(&s.Sandbox, "sandbox", session.SandboxAuto, "what runs the shell: auto, docker, os or none")
 	f.StringVar(&s.Image, "image", "", "the Docker image of the sandbox")
-	f.StringVar((*string)(&s.Mode), "mode", string(session.WorkspaceWrite), "what runs without asking: read-only, ask, workspace-write or full-access")
+	f.StringVar((*string)(&s.Mode), "mode", "", "what runs without asking: read-only, ask, workspace-write (the default) or full-access")
 	f.BoolVar(&s.Network, "network", false, "let every command reach the network")
 	f.StringVar(&s.Setup, "setup", "", "a `command` to run once, with network, before the first step")
 	f.StringArrayVar(&s.Mounts, "mount", nil, "a `path` that the job may read")
@@ -47,10 +48,14 @@ type daemonSettings struct {
 	idleExit time.Duration
 }
 
-// daemonFlags defines the settings of the daemon.
-func daemonFlags(f *pflag.FlagSet, s *daemonSettings) {
+func profileFlags(f *pflag.FlagSet, s *daemonSettings) {
 	f.StringVar(&s.profile, "profile", profile.Default, "the `name` or path of the profile")
 	f.StringArrayVar(&s.patches, "patch", nil, "a `file` of changes to the profile")
+}
+
+// daemonFlags defines the settings of the daemon.
+func daemonFlags(f *pflag.FlagSet, s *daemonSettings) {
+	profileFlags(f, s)
 	f.StringVar(&s.logLevel, "log-level", "info", "trace, debug, info, warn or error")
 	f.DurationVar(&s.idleExit, "idle-exit", 10*time.Minute, "how long a daemon that started by itself stays with nothing to do")
 }

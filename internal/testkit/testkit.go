@@ -130,7 +130,11 @@ func Find[T any](w *Worker, key kernel.Key[T]) T {
 
 // Admit passes settings through the plugins, as submitting a job does.
 func (w *Worker) Admit(settings session.Settings) (session.Settings, error) {
-	return journal.Complete(w.t.Context(), w.Tree.Root(), journal.Submission{Settings: settings})
+	sub, err := journal.Submit(w.Tree.Root(), settings, nil)
+	if err != nil {
+		return settings, err
+	}
+	return sub.Complete(w.t.Context())
 }
 
 // Submit creates a job with a prompt in its inbox. The workspace is a new

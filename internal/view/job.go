@@ -87,6 +87,9 @@ func confinement(s session.Settings) string {
 	if s.Network {
 		sandbox += " · network"
 	}
+	if s.Preset != "" {
+		sandbox += " · " + s.Preset
+	}
 	return Safe(sandbox)
 }
 

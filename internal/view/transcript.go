@@ -90,6 +90,10 @@ func (t *Transcript) Event(e session.Event) error {
 		t.Screen.Print(t.Screen.Pause(session.Summary{Reason: d.Reason, ResumeAt: d.Until}))
 	case *session.Resumed:
 		t.note(dim, "", "resumed")
+	case *session.Configured:
+		if len(d.Changed) > 0 {
+			t.note(dim, "", "the profile has changed: "+strings.Join(d.Changed, ", "))
+		}
 	case *session.Notice:
 		t.note(dim, "", d.Text)
 	}

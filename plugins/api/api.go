@@ -57,7 +57,7 @@ var Plugin = kernel.Define("api", kernel.NoConfig{}, func(c *kernel.Context, _ k
 		c.Go(a.exitWhenIdle),
 		host.Stopping.On(c, func(context.Context, struct{}) error { return server.Close() }),
 	)
-}, host.Key, store.Key, journal.Key, credentials.Key, relay.TemporalKey)
+}, host.Key, store.Key, journal.Key, credentials.Key, relay.TemporalKey).Fixed("it holds the socket")
 
 type api struct {
 	scope       *kernel.Scope
@@ -74,6 +74,7 @@ func (a *api) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/daemon", Handle(a.daemon))
 	mux.Handle("POST /v1/daemon/stop", Handle(a.stop))
+	mux.Handle("GET /v1/plugins", Handle(a.plugins))
 	mux.Handle("POST /v1/login", Handle(a.login))
 	mux.Handle("POST /v1/doctor", Handle(a.doctor))
 	mux.Handle("POST /v1/jobs", Handle(a.submit))

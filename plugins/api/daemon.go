@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -14,8 +15,29 @@ import (
 	"github.com/belay-harness/belay/plugins/llm"
 )
 
+// providers lists those of every preset.
+func (a *api) providers() []llm.Provider {
+	all := llm.Providers.All(a.scope)
+	for _, preset := range journal.Presets.All(a.scope) {
+		all = append(all, llm.Providers.All(preset.Scope)...)
+	}
+	return all
+}
+
+func (a *api) plugins(*http.Request, struct{}) (client.Plugins, error) {
+	a.host.Profile.Refresh()
+	status := a.host.Profile.Status()
+	return client.Plugins{Revision: status.Revision, ReloadError: status.Error, Fibers: status.Fibers}, nil
+}
+
 func (a *api) daemon(*http.Request, struct{}) (client.Daemon, error) {
-	daemon := client.Daemon{Stamp: a.host.Build, PID: os.Getpid(), Temporal: a.temporal.Env, Variables: llm.Variables(a.scope)}
+	a.host.Profile.Refresh()
+	daemon := client.Daemon{Stamp: a.host.Build, PID: os.Getpid(), ReloadError: a.host.Profile.Status().Error, Temporal: a.temporal.Env}
+	for _, provider := range a.providers() {
+		daemon.Variables = append(daemon.Variables, provider.Info().KeyVariable, provider.Info().EndpointVariable)
+	}
+	slices.Sort(daemon.Variables)
+	daemon.Variables = slices.DeleteFunc(slices.Compact(daemon.Variables), func(name string) bool { return name == "" })
 	if !a.temporal.Embedded {
 		daemon.Cluster = a.temporal.Address
 	}
@@ -43,18 +65,19 @@ func (a *api) login(_ *http.Request, login client.Login) (client.Login, error) {
 	return client.Login{Provider: info.Name, Endpoint: endpoint}, a.credentials.Login(endpoint, key)
 }
 
-func (a *api) doctor(r *http.Request, sub client.Submission) ([]client.Finding, error) {
-	if err := a.resolve(&sub); err != nil {
+func (a *api) doctor(r *http.Request, from client.Submission) ([]client.Finding, error) {
+	sub, err := a.resolve(from)
+	if err != nil {
 		return nil, err
 	}
-	checks := doctor.Checks.All(a.scope)
+	checks := doctor.Checks.All(sub.Scope)
 	findings := make([]client.Finding, len(checks))
 	var wg sync.WaitGroup
 	for i, check := range checks {
 		wg.Go(func() {
 			findings[i] = client.Finding{Check: check.Name, OK: true}
 			err := kernel.Contain(func() (err error) {
-				findings[i].Detail, err = check.Run(r.Context(), journal.Submission{Settings: sub.Settings, Env: sub.Env})
+				findings[i].Detail, err = check.Run(r.Context(), sub)
 				return err
 			})
 			if err != nil {

@@ -33,13 +33,14 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 	if job, err := a.store.Job(ctx, sub.ID); !errors.Is(err, store.ErrNotFound) {
 		return job, err
 	}
-	if err := cmp.Or(client.CheckText("prompt", sub.Prompt), a.resolve(&sub)); err != nil {
+	admitting, err := a.resolve(sub)
+	if err := cmp.Or(client.CheckText("prompt", sub.Prompt), err); err != nil {
 		return client.Job{}, err
 	}
-	if err := llm.Shell(sub.Env).Choose(a.scope, a.credentials, &sub.Settings); err != nil {
+	if err := llm.Shell(sub.Env).Choose(admitting.Scope, a.credentials, &admitting.Settings); err != nil {
 		return client.Job{}, err
 	}
-	settings, err := journal.Complete(ctx, a.scope, journal.Submission{Settings: sub.Settings, Env: sub.Env})
+	settings, err := admitting.Complete(ctx)
 	if err != nil {
 		return client.Job{}, err
 	}
@@ -54,7 +55,11 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 
 // secrets picks what a job may have from a sender's environment.
 func (a *api) secrets(settings session.Settings, env client.Env) credentials.Secrets {
-	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(a.scope, settings), Env: map[string]string{}}
+	scope := a.scope
+	if preset, found := journal.Presets.Find(scope, settings.Preset); found {
+		scope = preset.Scope
+	}
+	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(scope, settings), Env: map[string]string{}}
 	for _, name := range settings.Env {
 		if value, set := env[name]; set {
 			secrets.Env[name] = value
@@ -63,9 +68,22 @@ func (a *api) secrets(settings session.Settings, env client.Env) credentials.Sec
 	return secrets
 }
 
-// resolve checks the settings that belong to no plugin, and resolves their paths.
-func (a *api) resolve(sub *client.Submission) (err error) {
-	s := &sub.Settings
+// resolve begins a submission, on the profile as it has last been saved.
+func (a *api) resolve(from client.Submission) (journal.Submission, error) {
+	a.host.Profile.Refresh()
+	from.Settings.Preset = cmp.Or(from.Settings.Preset, defaultPreset)
+	sub, err := journal.Submit(a.scope, from.Settings, from.Env)
+	if err == nil {
+		err = cmp.Or(a.check(&sub.Settings), a.checkEnv(sub.Settings.Env, sub.Env))
+	}
+	return sub, err
+}
+
+// defaultPreset is the preset of a job that names none.
+const defaultPreset = "coding"
+
+// check checks the settings that belong to no plugin, and resolves their paths.
+func (a *api) check(s *session.Settings) (err error) {
 	s.HomeID, s.Mode = a.host.HomeID, cmp.Or(s.Mode, session.WorkspaceWrite)
 	switch {
 	case !slices.Contains(session.Modes, s.Mode):
@@ -91,7 +109,7 @@ func (a *api) resolve(sub *client.Submission) (err error) {
 		}
 	}
 	s.FallbackModels = models
-	return a.checkEnv(s.Env, sub.Env)
+	return nil
 }
 
 func (a *api) checkEnv(names []string, env client.Env) error {
@@ -102,7 +120,7 @@ func (a *api) checkEnv(names []string, env client.Env) error {
 		if _, set := env[name]; !set {
 			return journal.Invalidf("--env names %s, which is not set", name)
 		}
-		for _, provider := range llm.Providers.All(a.scope) {
+		for _, provider := range a.providers() {
 			if name == provider.Info().KeyVariable {
 				return journal.Invalidf("%s is the key of a model provider, and never enters a sandbox: give the job a key of its own under another name", name)
 			}

@@ -22,12 +22,28 @@ type Host struct {
 	Log    zerolog.Logger
 	Build  build.Stamp
 
+	Profile Profile
+
 	// Ready is closed once every plugin has loaded. Nothing may write to a log before that.
 	Ready <-chan struct{}
 	// Stop asks the daemon to exit, and returns at once.
 	Stop func()
 	// IdleExit is how long the daemon stays with nothing to do, or 0 for ever.
 	IdleExit time.Duration
+}
+
+// Profile is the profile that the daemon serves.
+type Profile interface {
+	// Refresh reloads it if its files have changed. No plugin may call it as it loads or stops.
+	Refresh()
+	Status() Status
+}
+
+// Status is the plugin tree as it stands.
+type Status struct {
+	Revision string
+	Error    string // why the files as they now are have not taken effect
+	Fibers   []kernel.Description
 }
 
 // Stopping fires before the daemon stops its work and its plugins, so that no more input is taken.

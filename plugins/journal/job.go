@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/belay-harness/belay/kernel"
@@ -95,30 +94,4 @@ func (j *Job) Held(ctx context.Context) (wait *session.Wait, err error) {
 		return nil, nil
 	})
 	return wait, err
-}
-
-// Submission is a job that is about to be created.
-type Submission struct {
-	Settings session.Settings
-	Env      map[string]string // the submitter's provider variables, and those that Settings.Env names
-}
-
-// Admit lets plugins complete a new job's settings, or refuse the job.
-var Admit = kernel.NewWaterfall[Submission, session.Settings]("job/admit")
-
-// Complete returns a submission's settings as [Admit] leaves them.
-func Complete(ctx context.Context, scope *kernel.Scope, sub Submission) (session.Settings, error) {
-	return Admit.Run(ctx, scope, sub, func(_ context.Context, sub Submission) (session.Settings, error) {
-		return sub.Settings, nil
-	})
-}
-
-// InputError is a refusal of something that the user gave, as opposed to a failure to act on it.
-type InputError struct{ Reason string }
-
-func (e *InputError) Error() string { return e.Reason }
-
-// Invalidf makes an [InputError].
-func Invalidf(format string, args ...any) error {
-	return &InputError{Reason: fmt.Sprintf(format, args...)}
 }

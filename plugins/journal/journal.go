@@ -31,7 +31,7 @@ var Plugin = kernel.Define("journal", kernel.NoConfig{}, func(c *kernel.Context,
 		cache: map[string]*cached{}, watchers: map[string]map[chan struct{}]bool{},
 	}
 	return errors.Join(c.Go(j.evict), Key.Provide(c, j))
-}, store.Key, host.Key)
+}, store.Key, host.Key).Fixed("it holds the state of the jobs")
 
 // keepFor is how long an unused job's state stays in memory, at least.
 const keepFor = time.Minute

@@ -43,8 +43,8 @@ func (j *Journal) Subscribe(c *kernel.Context, sub Subscription) error {
 	if sub.MaxDelay == 0 {
 		sub.MaxDelay = 5 * time.Second
 	}
-	co := &courier{Subscription: sub, journal: j, kick: make(chan struct{}, 1), rounds: map[string]*round{}}
-	return errors.Join(couriers.Add(c, sub.Topic, co), c.Go(co.run))
+	co := &courier{Subscription: sub, journal: j, plugin: c, kick: make(chan struct{}, 1), rounds: map[string]*round{}}
+	return errors.Join(couriers.Add(c, sub.Topic, co), kernel.Reloaded.On(c, func(struct{}) { signal(co.kick) }), c.Go(co.run))
 }
 
 // Undelivered reports whether any subscriber has events yet to act on.
@@ -74,6 +74,7 @@ func address(scope *kernel.Scope, batch *store.Batch, data []session.Data) (want
 type courier struct {
 	Subscription
 	journal *Journal
+	plugin  *kernel.Context
 	kick    chan struct{}
 
 	mu     sync.Mutex
@@ -109,7 +110,7 @@ func (co *courier) run(ctx context.Context) {
 func (co *courier) sweep(ctx context.Context, wg *sync.WaitGroup) (wait time.Duration, again bool) {
 	co.mu.Lock() // held over the read, so that no round ends between the read and the check
 	defer co.mu.Unlock()
-	if co.busy == deliveriesAtOnce {
+	if co.busy == deliveriesAtOnce || !co.plugin.Serving() { // around a reload, a topic has two couriers
 		return 0, false
 	}
 	letters, err := co.journal.store.Outbox(ctx, co.Topic)

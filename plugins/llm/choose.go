@@ -16,15 +16,6 @@ import (
 // Shell is the environment of the command that a user ran.
 type Shell map[string]string
 
-// Variables lists the environment variables that the providers read.
-func Variables(scope *kernel.Scope) (names []string) {
-	for _, provider := range Providers.All(scope) {
-		info := provider.Info()
-		names = append(names, info.KeyVariable, info.EndpointVariable)
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
-}
-
 // Access is the endpoint that the shell names for a provider, and the key that it holds for that endpoint.
 func (sh Shell) Access(info Info) Access {
 	endpoint := cmp.Or(strings.TrimSpace(sh[info.EndpointVariable]), info.Endpoint)

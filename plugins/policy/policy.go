@@ -57,7 +57,7 @@ func (p policy) admit(ctx context.Context, sub journal.Submission, next kernel.N
 		return s, journal.Invalidf("%v", err)
 	}
 	names := append([]string{bash, network}, pathTools...)
-	for _, tool := range tools.Registry.All(p.scope) {
+	for _, tool := range slices.Concat(tools.Registry.All(p.scope), tools.Registry.All(sub.Scope)) { // a preset may hide some, and add others
 		names = append(names, tool.Spec.Name)
 	}
 	for _, r := range slices.Concat(set.allow, set.ask, set.deny) {

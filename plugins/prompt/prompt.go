@@ -4,6 +4,7 @@ package prompt
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/belay-harness/belay/kernel"
@@ -37,6 +38,9 @@ func Fact(c *kernel.Context, name string, current func(context.Context, agent.En
 		admission, err := next(ctx, entry)
 		if err != nil || len(admission.Messages) == 0 && entry.Step == 1 {
 			return admission, err // a fact alone must not start a turn
+		}
+		if slices.ContainsFunc(admission.Messages, func(m session.UserMessage) bool { return m.Fact == name }) {
+			return admission, nil // a nearer scope has said it
 		}
 		text, err := current(ctx, entry)
 		if err != nil || text == "" {

@@ -53,7 +53,7 @@ var Plugin = kernel.Define("relay", kernel.NoConfig{}, func(c *kernel.Context, _
 		journal.Key.Use(c).Subscribe(c, journal.Subscription{Topic: "wake", Wants: wakes, Deliver: r.deliver, MaxDelay: time.Second}),
 		c.Go(r.resume),
 	)
-}, TemporalKey, store.Key, journal.Key, host.Key)
+}, TemporalKey, store.Key, journal.Key, host.Key).Fixed("no job moves without it")
 
 func wakes(data session.Data, _ session.Summary) bool {
 	switch d := data.(type) {

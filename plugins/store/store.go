@@ -16,6 +16,9 @@ import (
 // Key finds the store.
 var Key = kernel.NewKey[Store]("store")
 
+// Fixed is why no store can be changed by a reload.
+const Fixed = "it holds the logs of the jobs"
+
 var (
 	// ErrConflict means that the log does not end where a batch begins.
 	ErrConflict = errors.New("the log has grown since it was read")

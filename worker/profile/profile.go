@@ -2,20 +2,24 @@
 //
 // A profile names bundles and may patch them. Later wins: the bundles in order,
 // the profile's own patch, the home's patch.yaml, then each patch that is given.
+// Each preset then becomes one more row, with its own rows inside.
 package profile
 
 import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml/ast"
 
+	"github.com/belay-harness/belay/configs"
 	"github.com/belay-harness/belay/internal/home"
-	"github.com/belay-harness/belay/internal/suggest"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/preset"
 )
 
 // Source says what to compose.
@@ -23,6 +27,8 @@ type Source struct {
 	Home    home.Home `json:"-"`
 	Profile string    `json:"profile"` // a name or a path
 	Patches []string  `json:"patches"` // paths
+	// Variables are the values of ${NAME} where the environment has none.
+	Variables map[string]string `json:"variables,omitempty"`
 }
 
 // Default names the profile that is used when none is given.
@@ -40,7 +46,7 @@ func (s Source) Absolute() (_ Source, err error) {
 	return s, err
 }
 
-// Error is a mistake in a profile, a bundle or a patch.
+// Error is a mistake in a profile, a bundle, a patch or a preset.
 type Error struct {
 	File    string
 	Line    int // 0 if it concerns the whole file
@@ -54,232 +60,114 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem)
 }
 
-// row is a plugin with the configs that have been laid over its defaults.
-type row struct {
-	id      string
-	plugin  kernel.Plugin
-	at      place
-	configs []place
+// Composition is a composed profile.
+type Composition struct {
+	Rows []Row
+	// Paths are the files and directories that it depends on, whether or not they exist.
+	Paths []string
+	// Variables are those that it used, with their values.
+	Variables map[string]string
+}
+
+// Mountable returns the rows as the kernel takes them.
+func Mountable(rows []Row) (mountable []kernel.Row) {
+	for _, r := range rows {
+		mountable = append(mountable, r.Row)
+	}
+	return mountable
 }
 
 type composer struct {
-	home      home.Home
+	Composition
+	source    Source
 	catalogue []kernel.Plugin
-	rows      []row
 }
 
-// Compose returns the rows of a profile, with every config decoded. It starts nothing.
-func Compose(source Source, catalogue []kernel.Plugin) ([]kernel.Row, error) {
-	c := &composer{home: source.Home, catalogue: catalogue}
-	profile, err := c.find("profiles", source.Profile, "")
-	if err != nil {
-		return nil, err
+// Compose reads a profile and decodes every config. It starts nothing. Paths is set even if it fails.
+func Compose(source Source, catalogue []kernel.Plugin) (Composition, error) {
+	c := &composer{source: source, catalogue: catalogue, Composition: Composition{Variables: map[string]string{}}}
+	err := c.composeProfile()
+	if err == nil {
+		err = c.composePresets()
 	}
-	if err := c.apply(profile, true); err != nil {
-		return nil, err
+	return c.Composition, err
+}
+
+func (c *composer) composeProfile() error {
+	list := &list{composer: c}
+	profile, err := c.find("profiles", c.source.Profile, "")
+	if err == nil {
+		err = list.apply(profile, true)
 	}
-	for i, path := range append([]string{source.Home.Path("patch.yaml")}, source.Patches...) {
-		patch, err := readFile(path)
-		if i == 0 && errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
+	for i, path := range append([]string{c.source.Home.Path("patch.yaml")}, c.source.Patches...) {
 		if err != nil {
-			return nil, asError(path, err)
-		}
-		if err := c.apply(patch, false); err != nil {
-			return nil, err
-		}
-	}
-	rows := make([]kernel.Row, len(c.rows))
-	for i, r := range c.rows {
-		if rows[i], err = r.decode(); err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
-}
-
-func (r row) decode() (kernel.Row, error) {
-	at := r.at
-	decoded, err := r.plugin.Row(r.id, func(target any) error {
-		for _, at = range r.configs {
-			if err := at.decode(target); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
-		err = at.errorf("%s: %v", r.id, err)
-	}
-	return decoded, err
-}
-
-// document is a profile. A bundle or a patch file is one with no bundles.
-type document struct {
-	Bundles []ast.Node  `yaml:"bundles"`
-	Patch   []operation `yaml:"patch"`
-}
-
-// operation is one entry of a patch. It holds one of these lists.
-type operation struct {
-	Insert    []ast.Node `yaml:"insert"`
-	Replace   []ast.Node `yaml:"replace"`
-	Configure []ast.Node `yaml:"configure"`
-	Remove    []ast.Node `yaml:"remove"`
-}
-
-// edit is an item of an insert, a replace or a configure.
-type edit struct {
-	ID     string   `yaml:"id"`
-	Name   string   `yaml:"name"`
-	Config ast.Node `yaml:"config"`
-	Before string   `yaml:"before"`
-	After  string   `yaml:"after"`
-}
-
-func (c *composer) apply(file place, isProfile bool) error {
-	var doc document
-	if err := file.decode(&doc); err != nil {
-		return err
-	}
-	for _, node := range doc.Bundles {
-		at := file.child(node)
-		if !isProfile {
-			return at.errorf("only a profile can name bundles")
-		}
-		if err := c.include(at); err != nil {
 			return err
 		}
+		var patch place
+		if patch, err = c.read(path); err == nil {
+			err = list.apply(patch, false)
+		} else if i == 0 && errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		err = asError(path, err)
 	}
-	for _, op := range doc.Patch {
-		for _, list := range []struct {
-			nodes []ast.Node
-			do    func(place) error
-		}{{op.Remove, c.remove}, {op.Insert, c.insert}, {op.Replace, c.replace}, {op.Configure, c.configure}} {
-			for _, node := range list.nodes {
-				if err := list.do(file.child(node)); err != nil {
-					return err
-				}
-			}
+	if err == nil {
+		c.Rows, err = list.decode()
+	}
+	return err
+}
+
+// presetFile is a preset: its config, and the plugins that only its jobs have.
+type presetFile struct {
+	preset.Config `yaml:",inline"`
+	Plugins       []ast.Node `yaml:"plugins"`
+}
+
+func (c *composer) composePresets() error {
+	dir := c.source.Home.Path("presets")
+	c.Paths = append(c.Paths, dir)
+	shipped, _ := fs.Glob(configs.FS, "presets/*.yaml") // the patterns are valid
+	own, _ := fs.Glob(os.DirFS(dir), "[^.]*.y*ml")
+	names := slices.Concat(shipped, own)
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		file, err := c.named("presets", name)
+		if err != nil {
+			return err
+		}
+		row, err := c.composePreset(name, file)
+		if err != nil {
+			return err
+		}
+		c.Rows = append(c.Rows, row)
+	}
+	return nil
+}
+
+func (c *composer) composePreset(name string, file place) (Row, error) {
+	var doc presetFile
+	if err := file.decode(&doc); err != nil {
+		return Row{}, err
+	}
+	inner := &list{composer: c}
+	for _, node := range doc.Plugins {
+		if err := inner.insert(file.child(node)); err != nil {
+			return Row{}, err
 		}
 	}
-	return nil
-}
-
-func (c *composer) include(at place) error {
-	var name string
-	if err := at.decode(&name); err != nil {
-		return err
-	}
-	bundle, err := c.find("bundles", name, at.file)
-	if missing, ok := errors.AsType[*Error](err); ok && missing.Line == 0 {
-		return at.errorf("bundle %v", missing)
-	} else if err != nil {
-		return err
-	}
-	return c.apply(bundle, false)
-}
-
-func (c *composer) insert(at place) error {
-	var e edit
-	if err := at.decode(&e); err != nil {
-		return err
-	}
-	r, err := c.newRow(at, e)
+	rows, err := inner.decode()
 	if err != nil {
-		return err
+		return Row{}, err
 	}
-	if slices.ContainsFunc(c.rows, func(other row) bool { return other.id == e.ID }) {
-		return at.errorf("the id %q is taken: replace or configure it, or choose another", e.ID)
+	for _, row := range inner.rows {
+		if row.plugin.IsFixed() {
+			return Row{}, row.at.errorf("%s serves the whole daemon, so it belongs in a profile and not in a preset", row.plugin.Name)
+		}
 	}
-	i := len(c.rows)
-	switch {
-	case e.Before != "" && e.After != "":
-		err = at.errorf("give before or after, not both")
-	case e.Before != "":
-		i, err = c.index(at, e.Before)
-	case e.After != "":
-		i, err = c.index(at, e.After)
-		i++
-	}
-	if err == nil {
-		c.rows = slices.Insert(c.rows, i, r)
-	}
-	return err
-}
-
-func (c *composer) replace(at place) error {
-	e, i, err := c.target(at)
-	if err == nil {
-		c.rows[i], err = c.newRow(at, e)
-	}
-	return err
-}
-
-func (c *composer) configure(at place) error {
-	e, i, err := c.target(at)
-	if err != nil {
-		return err
-	}
-	if e.Name != "" {
-		return at.errorf("configure keeps the row's plugin: use replace to name another")
-	}
-	c.rows[i].configs = append(c.rows[i].configs, at.child(e.Config))
-	return nil
-}
-
-func (c *composer) remove(at place) error {
-	var id string
-	if err := at.decode(&id); err != nil {
-		return err
-	}
-	i, err := c.index(at, id)
-	if err == nil {
-		c.rows = slices.Delete(c.rows, i, i+1)
-	}
-	return err
-}
-
-// target decodes an edit of a row that exists.
-func (c *composer) target(at place) (e edit, i int, err error) {
-	if err := at.decode(&e); err != nil {
-		return e, 0, err
-	}
-	if e.Before != "" || e.After != "" {
-		return e, 0, at.errorf("only insert takes before or after")
-	}
-	i, err = c.index(at, e.ID)
-	return e, i, err
-}
-
-func (c *composer) newRow(at place, e edit) (row, error) {
-	if e.ID == "" || e.Name == "" {
-		return row{}, at.errorf("a row needs an id and a name")
-	}
-	i, hint := lookUp(e.Name, c.catalogue, func(p kernel.Plugin) string { return p.Name })
-	if i < 0 {
-		return row{}, at.errorf("unknown plugin %q%s", e.Name, hint)
-	}
-	return row{id: e.ID, plugin: c.catalogue[i], at: at, configs: []place{at.child(e.Config)}}, nil
-}
-
-func (c *composer) index(at place, id string) (int, error) {
-	i, hint := lookUp(id, c.rows, func(r row) string { return r.id })
-	if i < 0 {
-		return 0, at.errorf("unknown id %q%s", id, hint)
-	}
-	return i, nil
-}
-
-// lookUp finds an item by name or, failing that, suggests the nearest.
-func lookUp[T any](name string, items []T, nameOf func(T) string) (index int, hint string) {
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = nameOf(item)
-	}
-	if index = slices.Index(names, name); index < 0 {
-		hint = suggest.Hint(name, names)
-	}
-	return index, hint
+	row, err := draft{id: "preset:" + name, plugin: preset.Plugin(name, Mountable(rows)), at: file, configs: []place{file.without("plugins")}}.decode()
+	row.Rows, row.Version = rows, Revision(append([]Row{row}, rows...))
+	return row, err
 }

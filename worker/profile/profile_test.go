@@ -49,13 +49,13 @@ func compose(t *testing.T, homePatch, patch string) (string, error) {
 			return nil
 		})
 	}
-	rows, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second")})
+	composed, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second"), plugin("prompt")})
 	if err != nil {
 		return "", errors.New(strings.TrimPrefix(err.Error(), string(h)+"/"))
 	}
 	tree := kernel.New(func(err error) { t.Error(err) })
-	tree.Mount(tree.Root(), rows...)
-	return strings.Join(ran, " "), nil
+	tree.Mount(tree.Root(), profile.Mountable(composed.Rows)...)
+	return strings.Join(ran[:len(ran)-1], " "), nil // the last is in a shipped preset
 }
 
 func TestLaterPatchesWin(t *testing.T) {
@@ -93,20 +93,41 @@ func TestMistakeGivesFileAndLine(t *testing.T) {
 	for patch, want := range map[string]string{
 		"patch:\n  - remove: [aa]":                                       `extra.yaml:2: unknown id "aa": did you mean "a"?`,
 		"patch:\n\n  - insert: [{id: c, name: secnod}]":                  `extra.yaml:3: unknown plugin "secnod": did you mean "second"?`,
-		"patch:\n  - configure:\n    - id: a\n      config: {txt: x}":    `extra.yaml:4: unknown field "txt"`,
+		"patch:\n  - configure:\n    - id: a\n      config: {txt: x}":    `extra.yaml:4: unknown key "txt": did you mean "text"?`,
 		"patch:\n  - configure:\n    - id: a\n      config: {wait: -1s}": `extra.yaml:4: a: wait is negative`,
 		"patch:\n  - configure: [{id: a, config: {wait: soon}}]":         `extra.yaml:2: time: invalid duration "soon"`,
 		"patch:\n  - configure: [{id: a, config: {wait: 30}}]":           `extra.yaml:2: `,
 		"patch:\n  - insert: [{id: a, name: first}]":                     `extra.yaml:2: the id "a" is taken`,
-		"patch:\n  - delete: [a]":                                        `extra.yaml:2: unknown field "delete"`,
+		"patch:\n  - delete: [a]":                                        `extra.yaml:2: unknown key "delete"`,
 		"patch:\n  - remove: [a\n":                                       `extra.yaml:2: `,
 		"patch: []\npatch: []":                                           `extra.yaml:2: `,
 		"patch: []\n---\npatch: []":                                      `extra.yaml:3: a second YAML document`,
 		"bundles: [mine]":                                                `extra.yaml:1: only a profile can name bundles`,
+		"patch:\n  - configure: [{id: a, config: {text: ${NEVER_SET}}}]": `extra.yaml:2: ${NEVER_SET} is not set`,
+		"patch: [] # caf\xe9":                                            `extra.yaml: it is not UTF-8`,
 		"just words":                                                     `extra.yaml:1: `,
 	} {
 		if _, err := compose(t, "", patch); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q\n got %v\nwant %s", patch, err, want)
 		}
+	}
+}
+
+func TestVariablesAreValuesAndNeverStructure(t *testing.T) {
+	t.Setenv("TRICKY", "x, wait: 5s} # 'é\"\n\\")
+	t.Setenv("WAIT", "2s")
+	got, err := compose(t, "patch: [{configure: [{id: a, config: {env: {KEPT: 007, GONE: old}}}]}]", `
+patch: # ${NOT_IN_A_COMMENT}
+  - remove: [b]
+  - configure:
+      - id: a
+        config:
+          text: |-
+            <${TRICKY}>
+          wait: ${WAIT}
+          env: {GONE: ${UNSET:-fallback}, SHELL: "$${HOME} $HOME", VERSION: 1.10}
+`)
+	if want := "a=first{<x, wait: 5s} # 'é\"\n\\> 2s map[GONE:fallback KEPT:007 SHELL:${HOME} $HOME VERSION:1.10]}"; got != want || err != nil {
+		t.Fatalf("got %s, %v", got, err)
 	}
 }

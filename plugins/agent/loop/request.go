@@ -65,7 +65,7 @@ func (m moment) draft(ctx context.Context) (llm.Provider, session.Header, error)
 	header := session.Header{Model: cmp.Or(m.turn.Model, m.Settings.Model)}
 	provider, found := llm.Providers.Find(m.Scope, m.Settings.Provider)
 	if !found {
-		return nil, header, &session.Paused{Cause: session.Outage, Reason: fmt.Sprintf(
+		return nil, header, &session.Paused{Cause: session.Unconfigured, Reason: fmt.Sprintf(
 			"the profile has no provider %q: put it back, then resume the job", m.Settings.Provider)}
 	}
 	if err := kernel.Contain(func() error { header.System = prompt.System(m.Job); return nil }); err != nil {

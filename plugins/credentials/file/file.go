@@ -38,7 +38,7 @@ var Plugin = kernel.Define("credentials-file", kernel.NoConfig{}, func(c *kernel
 		Wants:   journal.Finishes,
 		Deliver: func(ctx context.Context, job string, _ session.Event) error { return v.forget(ctx, job) },
 	}))
-}, host.Key, store.Key, journal.Key)
+}, host.Key, store.Key, journal.Key).Fixed("it holds the keys of the jobs")
 
 const format = 1
 

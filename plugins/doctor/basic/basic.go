@@ -22,7 +22,7 @@ import (
 
 // Plugin offers the checks.
 var Plugin = kernel.Define("doctor", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
-	k := checker{scope: c.Scope(), home: host.Key.Use(c).Home, store: store.Key.Use(c), credentials: credentials.Key.Use(c)}
+	k := checker{home: host.Key.Use(c).Home, store: store.Key.Use(c), credentials: credentials.Key.Use(c)}
 	var errs []error
 	for _, check := range []doctor.Check{{Name: "key", Run: k.key}, {Name: "endpoint", Run: k.endpoint}, {Name: "disk", Run: k.disk}, {Name: "log", Run: k.logs}} {
 		errs = append(errs, doctor.Checks.Add(c, check.Name, check))
@@ -31,7 +31,6 @@ var Plugin = kernel.Define("doctor", kernel.NoConfig{}, func(c *kernel.Context, 
 }, host.Key, store.Key, credentials.Key)
 
 type checker struct {
-	scope       *kernel.Scope
 	home        home.Home
 	store       store.Store
 	credentials credentials.Credentials
@@ -40,10 +39,10 @@ type checker struct {
 // access finds the provider, endpoint and key that the job would get, and where the key comes from.
 func (k checker) access(sub journal.Submission) (provider llm.Provider, access llm.Access, source string, err error) {
 	shell := llm.Shell(sub.Env)
-	if err := shell.Choose(k.scope, k.credentials, &sub.Settings); err != nil {
+	if err := shell.Choose(sub.Scope, k.credentials, &sub.Settings); err != nil {
 		return nil, access, "", err
 	}
-	if provider, err = llm.Named(k.scope, sub.Settings.Provider); err != nil {
+	if provider, err = llm.Named(sub.Scope, sub.Settings.Provider); err != nil {
 		return nil, access, "", err
 	}
 	if access, source = shell.Access(provider.Info()), provider.Info().KeyVariable; access.Key == "" {

@@ -32,7 +32,7 @@ var Plugin = kernel.Define("store-sqlite", Config{}, func(c *kernel.Context, con
 		return err
 	}
 	return errors.Join(c.Defer(s.Close), store.Key.Provide(c, s))
-}, host.Key)
+}, host.Key).Fixed(store.Fixed)
 
 // migrations take the file from each format to the next. A released one never changes.
 var migrations = []migrate.Step{migrate.SQL(`

@@ -1,0 +1,1 @@
+description: Changes code and checks its work, with every tool of the profile.

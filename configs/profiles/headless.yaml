@@ -1,0 +1,3 @@
+# For CI and servers. Whatever the default profile comes to offer, this one takes
+# requests only on the home's Unix socket.
+bundles: [base, coding]

@@ -1,0 +1,51 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/session"
+)
+
+// Submission is a job that is about to be created.
+type Submission struct {
+	Settings session.Settings
+	Env      map[string]string // the submitter's provider variables, and those that Settings.Env names
+	Scope    *kernel.Scope     // its preset's
+}
+
+// Submit begins a submission, in the preset that the settings name and with its defaults.
+func Submit(global *kernel.Scope, settings session.Settings, env map[string]string) (Submission, error) {
+	var names []string
+	for _, preset := range Presets.All(global) {
+		if names = append(names, preset.Name); preset.Name == settings.Preset {
+			return Submission{Settings: preset.Defaults(settings), Env: env, Scope: global.Enter(preset.Scope)}, nil
+		}
+	}
+	if settings.Preset != "" {
+		return Submission{}, Invalidf("unknown preset %q: choose from %s", settings.Preset, strings.Join(names, ", "))
+	}
+	return Submission{Settings: settings, Env: env, Scope: global}, nil
+}
+
+// Admit lets plugins complete a new job's settings, or refuse the job.
+var Admit = kernel.NewWaterfall[Submission, session.Settings]("job/admit")
+
+// Complete returns the settings as [Admit] leaves them.
+func (sub Submission) Complete(ctx context.Context) (session.Settings, error) {
+	return Admit.Run(ctx, sub.Scope, sub, func(_ context.Context, sub Submission) (session.Settings, error) {
+		return sub.Settings, nil
+	})
+}
+
+// InputError is a refusal of something that the user gave, as opposed to a failure to act on it.
+type InputError struct{ Reason string }
+
+func (e *InputError) Error() string { return e.Reason }
+
+// Invalidf makes an [InputError].
+func Invalidf(format string, args ...any) error {
+	return &InputError{Reason: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,107 @@
+// Package preset mounts named kinds of agent. A preset is a scope between the
+// global one and its jobs: it is mounted once, and what it adds or hides holds for all of them.
+package preset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/belay-harness/belay/internal/suggest"
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/policy"
+	"github.com/belay-harness/belay/plugins/prompt"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// Config is a preset's file, apart from its plugins.
+type Config struct {
+	Description string `yaml:"description"`
+	// Provider and Model are used for a job that names none.
+	Provider string `yaml:"provider"`
+	Model    string `yaml:"model"`
+	// Mode is the mode of its jobs, unless one asks for less.
+	Mode session.Mode `yaml:"mode"`
+	// Prompt is added to the system prompt.
+	Prompt string `yaml:"prompt"`
+	// Tools, if given, are the only global tools that its jobs have.
+	Tools []string `yaml:"tools"`
+	// Hide names global tools that its jobs do not have.
+	Hide []string `yaml:"hide"`
+	// Rules hold for its jobs, beside their own and the profile's.
+	Rules policy.Config `yaml:",inline"`
+}
+
+// Validate refuses an unknown mode, and a rule that is badly written.
+func (c Config) Validate() error {
+	if c.Mode != "" && !slices.Contains(session.Modes, c.Mode) {
+		return fmt.Errorf("unknown mode %q: choose from %v", c.Mode, session.Modes)
+	}
+	return c.Rules.Validate()
+}
+
+// Plugin makes the plugin of one preset, which mounts the rows in a scope of its own.
+func Plugin(name string, rows []kernel.Row) kernel.Plugin {
+	return kernel.Define("preset", Config{}, func(c *kernel.Context, config Config) error {
+		scope := c.Scope().Child()
+		own := kernel.Inline("own", func(own *kernel.Context) error { return config.apply(own, name, c.Scope()) })
+		return errors.Join(
+			c.Mount(scope, append([]kernel.Row{own}, rows...)...),
+			journal.Presets.Add(c, name, &journal.Preset{Name: name, Scope: scope, Defaults: config.defaults, Rules: config.rules}),
+		)
+	})
+}
+
+func (config Config) apply(c *kernel.Context, name string, global *kernel.Scope) error {
+	errs := []error{
+		prompt.Sections.Add(c, "preset", func(session.Settings) string { return config.Prompt }),
+		// Tools come and go with reloads, so the names are checked against those that there are when a job starts.
+		journal.Admit.On(c, func(ctx context.Context, sub journal.Submission, next kernel.Next[journal.Submission, session.Settings]) (session.Settings, error) {
+			if err := config.checkNames(global); err != nil {
+				return sub.Settings, journal.Invalidf("preset %s: %v", name, err)
+			}
+			return next(ctx, sub)
+		}),
+	}
+	if config.Tools != nil {
+		errs = append(errs, tools.Registry.Keep(c, config.Tools...))
+	}
+	for _, name := range config.Hide {
+		errs = append(errs, tools.Registry.Mask(c, name))
+	}
+	return errors.Join(errs...)
+}
+
+// checkNames refuses a misspelt tool. One in Tools that the profile has simply removed is no mistake.
+func (config Config) checkNames(global *kernel.Scope) error {
+	var names []string
+	for _, tool := range tools.Registry.All(global) {
+		names = append(names, tool.Spec.Name)
+	}
+	for _, name := range slices.Concat(config.Hide, config.Tools) {
+		if hint := suggest.Hint(name, names); !slices.Contains(names, name) && (hint != "" || slices.Contains(config.Hide, name)) {
+			return fmt.Errorf("there is no tool %q%s", name, hint)
+		}
+	}
+	return nil
+}
+
+func (config Config) defaults(s session.Settings) session.Settings {
+	if s.Provider == "" || s.Provider == config.Provider || config.Provider == "" {
+		s.Provider, s.Model = cmp.Or(s.Provider, config.Provider), cmp.Or(s.Model, config.Model)
+	}
+	if config.Mode != "" && (s.Mode == "" || slices.Index(session.Modes, s.Mode) > slices.Index(session.Modes, config.Mode)) {
+		s.Mode = config.Mode
+	}
+	return s
+}
+
+func (config Config) rules(s session.Settings) session.Settings {
+	r := config.Rules
+	s.Allow, s.Ask, s.Deny = slices.Concat(s.Allow, r.Allow), slices.Concat(s.Ask, r.Ask), slices.Concat(s.Deny, r.Deny)
+	return s
+}
