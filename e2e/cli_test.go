@@ -105,11 +105,17 @@ func TestLoginKeyIsUsedWhenTheShellHasNone(t *testing.T) {
 }
 
 func TestSecretsReachNeitherTheLogNorTheModel(t *testing.T) {
-	r := newRig(t, steps(bash(`env; cat leaked; [ "$DEPLOY_TOKEN" ] && echo has-token`)))
+	r := newRig(t, steps(bash(`env; cat leaked; [ "$DEPLOY_TOKEN" ] && echo has-token`),
+		call("read", args{"file_path": "leaked"}), call("edit", args{"file_path": "leaked", "old_string": "old", "new_string": "new"})))
 	r.env = append(r.env, "DEPLOY_TOKEN=tok-98765432", "UNRELATED=never-passed")
-	r.write("leaked", key)
-	r.belay(onHost("run", "--id", "job", "--env", "DEPLOY_TOKEN", "go")...).exits(0, "has-token", "[redacted: DEPLOY_TOKEN]", "[redacted: provider key]")
-	stored := string(r.seen()[1].Body)
+	r.write("leaked", "old\n"+key+"\n")
+	r.belay(onHost("run", "--id", "job", "--env", "DEPLOY_TOKEN", "--ask", "edit", "go")...).exits(3, "has-token", "+new")
+	r.belay("approve", "job").exits(0)
+	if r.belay("wait", "job").exits(0); r.read("leaked") != "new\n"+key+"\n" {
+		t.Errorf("the file holds %q", r.read("leaked"))
+	}
+	r.belay("log", "job", "--json").exits(0, "[redacted: DEPLOY_TOKEN]", "[redacted: provider key]")
+	stored := string(r.seen()[3].Body)
 	for _, pattern := range []string{"belay.db*", "temporal/temporal.db*", "daemon.log"} {
 		files, _ := filepath.Glob(r.home.Path(pattern))
 		for _, file := range files {

@@ -34,6 +34,7 @@ type Asked struct {
 	Path    string   `json:"path,omitempty"` // resolved
 	Diff    string   `json:"diff,omitempty"`
 	Grants  []Grant  `json:"grants,omitempty"`
+	Digest  string   `json:"digest,omitempty"` // of what the call would do, which must be the same when it runs
 	Always  []string `json:"always,omitempty"` // the rules that approving for good would add
 
 	Question string   `json:"question,omitempty"`

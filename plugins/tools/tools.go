@@ -94,7 +94,7 @@ const (
 type Action struct {
 	Effect  Effect
 	Path    string // absolute, with symlinks resolved as far as it exists
-	Diff    string // of a write
+	Diff    string // of a write; only for showing, so a listener may redact it
 	Command string
 	Grants  []session.Grant // what it needs beyond the job's authority; at Run, all that it was given
 	Reason  string          // the model's, for the grants

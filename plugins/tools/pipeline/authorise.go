@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ func (p pipeline) authorise(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
+	a.digest = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", a.Action.Path, a.Action.Command, a.Action.Diff)))
 	if asked := a.recorded.Request(session.Approval); asked != nil {
 		err = p.await(ctx, a, *asked)
 	} else {
@@ -68,7 +70,7 @@ func (p pipeline) judge(ctx context.Context, a *attempt) error {
 		why += "; the agent says: " + a.Action.Reason
 	}
 	return p.await(ctx, a, session.Asked{
-		Kind: session.Approval, Why: why, Where: where(a.Job.Settings, a.Action), Always: ruling.Always,
+		Kind: session.Approval, Why: why, Where: where(a.Job.Settings, a.Action), Always: ruling.Always, Digest: a.digest,
 		Command: a.Action.Command, Path: a.Action.Path, Diff: tools.Printable(a.Action.Diff), Grants: a.Action.Grants,
 	})
 }
@@ -85,7 +87,7 @@ func (p pipeline) await(ctx context.Context, a *attempt, shown session.Asked) er
 		return errors.New("the user denied this call: " + decided.Reason)
 	case decided.Verdict != session.Approved:
 		return errors.New("the user denied this call")
-	case shown.Path != a.Action.Path || shown.Command != a.Action.Command || shown.Diff != tools.Printable(a.Action.Diff):
+	case shown.Digest != a.digest:
 		return errors.New("not run: what this call would do has changed since it was shown for approval")
 	}
 	a.Action.Grants = shown.Grants

@@ -44,6 +44,7 @@ type attempt struct {
 	tool    *tools.Tool
 	bound   *tools.Bound
 	bindErr error
+	digest  string // of the action as it was planned
 }
 
 // take returns nil if the call already has its result.

@@ -4,6 +4,7 @@ package redact
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,12 +18,19 @@ import (
 // Plugin redacts results. Mount it before any plugin that adds to them.
 var Plugin = kernel.Define("redact", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
 	creds := credentials.Key.Use(c)
-	return tools.PostExecute.On(c, func(ctx context.Context, f tools.Finished, next kernel.Next[tools.Finished, session.Outcome]) (session.Outcome, error) {
-		secrets := known(creds, f.Call.Job.ID)
-		f.Outcome = secrets.hide(f.Outcome) // later listeners may pass it to other programs
-		outcome, err := next(ctx, f)
-		return secrets.hide(outcome), err
+	err := tools.PreExecute.On(c, func(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, tools.Ruling]) (tools.Ruling, error) {
+		if call.Action.Diff != "" { // an approval would log it, with lines of the file around the change
+			call.Action.Diff = known(creds, call.Job.ID).hide(call.Action.Diff)
+		}
+		return next(ctx, call)
 	})
+	return errors.Join(err, tools.PostExecute.On(c, func(ctx context.Context, f tools.Finished, next kernel.Next[tools.Finished, session.Outcome]) (session.Outcome, error) {
+		secrets := known(creds, f.Call.Job.ID)
+		f.Outcome.Text, f.Outcome.Diff = secrets.hide(f.Outcome.Text), secrets.hide(f.Outcome.Diff) // later listeners may pass it to other programs
+		outcome, err := next(ctx, f)
+		outcome.Text, outcome.Diff = secrets.hide(outcome.Text), secrets.hide(outcome.Diff)
+		return outcome, err
+	}))
 }, credentials.Key)
 
 // shortest is the length below which a value is too likely to occur by chance.
@@ -58,10 +66,9 @@ func known(creds credentials.Credentials, job string) (all secrets) {
 	return all
 }
 
-func (all secrets) hide(outcome session.Outcome) session.Outcome {
+func (all secrets) hide(text string) string {
 	for _, s := range all {
-		outcome.Text = strings.ReplaceAll(outcome.Text, s.value, "[redacted: "+s.name+"]")
-		outcome.Diff = strings.ReplaceAll(outcome.Diff, s.value, "[redacted: "+s.name+"]")
+		text = strings.ReplaceAll(text, s.value, "[redacted: "+s.name+"]")
 	}
-	return outcome
+	return text
 }
