@@ -24,6 +24,7 @@ import (
 type ordeal struct {
 	*rig
 	settings session.Settings
+	reloads  bool
 	steps    atomic.Int64 // the model says that it is done after this many
 
 	records  sync.Mutex
@@ -148,8 +149,12 @@ func (o *ordeal) audit(f *findings, job string, events []session.Event) {
 	requests := o.asked[job]
 	slices.SortStableFunc(requests, func(a, b asked) int { return a.step - b.step })
 	for i, later := range requests[1:] {
+		from := 0
+		if o.reloads { // which may change the system prompt
+			from = 1
+		}
 		if earlier := requests[i].Messages; len(later.Messages) < len(earlier) ||
-			!slices.EqualFunc(earlier, later.Messages[:len(earlier)], func(a, b scripted.Message) bool { return bytes.Equal(a.Raw, b.Raw) }) {
+			!slices.EqualFunc(earlier[from:], later.Messages[from:len(earlier)], func(a, b scripted.Message) bool { return bytes.Equal(a.Raw, b.Raw) }) {
 			f.breaks(job, "a request of step %d does not extend the one before", later.step)
 		}
 	}

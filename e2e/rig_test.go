@@ -71,6 +71,7 @@ type rig struct {
 	home   home.Home
 	dir    string
 	env    []string
+	server *httptest.Server
 	url    string
 	sdk    *client.Client
 
@@ -95,7 +96,7 @@ func serialRig(t *testing.T, binary, root string, script scripted.Script) *rig {
 		return script(req)
 	})
 	server := httptest.NewServer(model)
-	r.url = server.URL + "/v1"
+	r.server, r.url = server, server.URL+"/v1"
 	r.env = []string{"BELAY_HOME=" + string(r.home), "HOME=" + filepath.Join(root, "user"), "OPENAI_BASE_URL=" + r.url, "OPENAI_API_KEY=" + key}
 	t.Cleanup(func() {
 		r.tidy()
@@ -305,6 +306,8 @@ func (r *rig) write(path, text string) {
 	}
 	testkit.Check(r.t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o644)))
 }
+
+func (r *rig) remove(path string) { testkit.Check(r.t, os.Remove(path)) }
 
 func (r *rig) read(name string) string {
 	text, _ := os.ReadFile(filepath.Join(r.dir, name))

@@ -117,7 +117,7 @@ func (d *UserMessage) apply(s *State, e Event) error {
 		}
 		s.View = slices.Clone(s.View) // a request in flight may hold the old one
 	}
-	s.View = slices.Replace(s.View, from, to, &Message{Seq: e.Seq, Role: User, Content: Content{Text: d.Text}})
+	s.View = slices.Replace(s.View, from, to, &Message{Seq: e.Seq, Role: User, Fact: d.Fact, Content: Content{Text: d.Text}})
 	if d.Fact != "" {
 		s.Facts[d.Fact] = d.Text
 	}

@@ -22,6 +22,7 @@ type Message struct {
 	Content
 	CallID  string // of the call that a tool's message answers
 	IsError bool
+	Fact    string // as in [UserMessage]
 
 	encoded atomic.Pointer[encoding]
 }

@@ -1,6 +1,7 @@
 # A shell, the file tools, and the project's instructions.
 patch:
   - insert:
+      - {id: sandboxes, name: sandboxes}
       - {id: shell, name: shell}
       - {id: sandbox-docker, name: sandbox-docker}
       - {id: sandbox-os, name: sandbox-os}

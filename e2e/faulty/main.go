@@ -1,5 +1,6 @@
-// Faulty is Belay with two more plugins, for tests: a store that kills the daemon
-// at each write, and a shell tool that is not safe to repeat but says that it is.
+// Faulty is Belay with more plugins, for tests: a store that kills the daemon at
+// each write, a shell tool that is not safe to repeat but says that it is, a tool
+// that holds resources, and a route that shows what is running.
 package main
 
 import (
@@ -7,13 +8,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
+	"runtime/pprof"
 	"strings"
 	"syscall"
 
 	"github.com/belay-harness/belay"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/plugins/store/sqlite"
@@ -21,7 +25,7 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-func main() { belay.Main(crashingStore, naiveBash) }
+func main() { belay.Main(crashingStore, naiveBash, extraTool, goroutines) }
 
 type config struct {
 	When string `yaml:"when"` // before or after
@@ -93,4 +97,19 @@ var naiveBash = kernel.Define("tool-naive-bash", kernel.NoConfig{}, func(c *kern
 			output, err := shell.CombinedOutput()
 			return session.Outcome{Text: string(output)}, err
 		}})
+})
+
+var extraTool = kernel.Define("tool-extra", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	file, err := os.Open(os.DevNull)
+	return errors.Join(err, c.Defer(file.Close),
+		c.Go(func(ctx context.Context) { _ = exec.CommandContext(ctx, "sleep", "600").Run() }),
+		tools.Add(c, tools.Definition[command]{Name: "extra", Run: func(context.Context, *tools.Call, command) (session.Outcome, error) {
+			return session.Outcome{Text: "extra"}, nil
+		}}))
+})
+
+var goroutines = kernel.Define("goroutines", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	return api.Routes.Add(c, "goroutines", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = pprof.Lookup("goroutine").WriteTo(w, 2)
+	}))
 })

@@ -42,6 +42,7 @@ func (a *api) show(r *http.Request, _ struct{}) (client.Job, error) {
 // input commits the event that decide chooses for the job, unless it chooses none or the
 // sender has sent it before. The sender's key and variables count from here on.
 func (a *api) input(r *http.Request, from client.Sender, decide func(*session.State) (session.Data, error)) (client.Job, error) {
+	a.host.Profile.Refresh() // what was saved before this input holds for what it sets going
 	ctx := r.Context()
 	found, err := a.show(r, struct{}{})
 	if err != nil {

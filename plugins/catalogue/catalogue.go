@@ -5,6 +5,7 @@ import (
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/agent/loop"
 	"github.com/belay-harness/belay/plugins/agent/retry"
+	"github.com/belay-harness/belay/plugins/agent/rounds"
 	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/credentials/file"
 	"github.com/belay-harness/belay/plugins/doctor/basic"
@@ -32,9 +33,9 @@ import (
 func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
 		sqlite.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
-		openai.Plugin, loop.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
+		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
-		shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
+		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
 		bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
 	}
 }

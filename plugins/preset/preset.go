@@ -48,7 +48,7 @@ func (c Config) Validate() error {
 func Plugin(name string, rows []kernel.Row) kernel.Plugin {
 	return kernel.Define("preset", Config{}, func(c *kernel.Context, config Config) error {
 		scope := c.Scope().Child()
-		own := kernel.Inline("own", func(own *kernel.Context) error { return config.apply(own, name, c.Scope()) })
+		own := kernel.Inline("(settings)", func(own *kernel.Context) error { return config.apply(own, name, c.Scope()) })
 		return errors.Join(
 			c.Mount(scope, append([]kernel.Row{own}, rows...)...),
 			journal.Presets.Add(c, name, &journal.Preset{Name: name, Scope: scope, Defaults: config.defaults, Rules: config.rules}),

@@ -67,7 +67,7 @@ func (s *Shell) admit(ctx context.Context, settings session.Settings, name strin
 		})
 		return settings, journal.Invalidf("there is no sandbox %q: use one of %s", name, strings.Join(append(known, session.SandboxAuto), ", "))
 	case name == Docker:
-		settings.Image = cmp.Or(settings.Image, s.config.Image)
+		settings.Image = cmp.Or(settings.Image, s.config(settings).Image)
 	case settings.Image != "":
 		return settings, journal.Invalidf("--image needs --sandbox docker, and the sandbox is %s", name)
 	}

@@ -30,7 +30,7 @@ func worker(t *testing.T, script string) *testkit.Worker {
 	if script != "" {
 		testkit.Check(t, os.WriteFile(program, []byte("#!/bin/sh\n"+script), 0o700))
 	}
-	return testkit.Start(t, testkit.Row(t, shell.Plugin, "image: usual"), testkit.Row(t, none.Plugin, ""),
+	return testkit.Start(t, testkit.Row(t, shell.Keeper, ""), testkit.Row(t, shell.Plugin, "image: usual"), testkit.Row(t, none.Plugin, ""),
 		testkit.Row(t, docker.Plugin, ""), testkit.Row(t, osbox.Plugin, "program: "+program))
 }
 

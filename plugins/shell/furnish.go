@@ -43,12 +43,12 @@ func (s *Shell) furnish(ctx context.Context, p *place, box *sandbox, provider Pr
 	if info, err := os.Stat(settings.Workspace); err != nil || !info.IsDir() {
 		return Spec{}, fmt.Errorf("the workspace %s is no longer a directory", settings.Workspace)
 	}
-	spec := Spec{Ref: box.Ref, Limits: s.config.Limits, Network: settings.HasNetwork() || slices.Contains(grants, session.GrantNetwork)}
+	spec := Spec{Ref: box.Ref, Limits: s.config(p.settings).Limits, Network: settings.HasNetwork() || slices.Contains(grants, session.GrantNetwork)}
 	offer := provider.Offer(settings, spec.Network)
 	inside := offer.Walls.inside
 	spec.Argv = runner.Options{
 		Dir: inside(box.control()), Calls: inside(box.Calls()), Workspace: settings.Workspace,
-		Patience: s.config.Orphaned, Once: box.Once,
+		Patience: s.config(p.settings).Orphaned, Once: box.Once,
 	}.Argv()
 	if err := errors.Join(os.MkdirAll(box.Calls(), 0o700), os.MkdirAll(p.output(), 0o700)); err != nil {
 		return spec, err

@@ -88,7 +88,7 @@ func (s *Shell) saveSetup(job string, state setupState) error {
 // setUp runs a job's setup command. It starts at most once in a turn, and not at all once it has succeeded.
 func (s *Shell) setUp(ctx context.Context, job *journal.Job, turn int) error {
 	cmd := Command{
-		Job: job.ID, Key: "setup", Text: job.Settings.Setup, Timeout: s.config.SetupTimeout,
+		Job: job.ID, Key: "setup", Text: job.Settings.Setup, Timeout: s.config(job.Settings).SetupTimeout,
 		Grants: []session.Grant{session.GrantNetwork}, apart: true,
 	}
 	var state setupState

@@ -65,33 +65,57 @@ func (c Config) Validate() error {
 	return nil
 }
 
-// Plugin provides the shell. Stopping it leaves sandboxes and their commands running.
-var Plugin = kernel.Define("shell", defaults, func(c *kernel.Context, config Config) error {
+var (
+	keeperKey = kernel.NewKey[*Shell]("sandboxes")
+	configKey = kernel.NewKey[Config]("shell config")
+)
+
+// Keeper holds the sandboxes. It is apart from [Plugin] so that a reload or a preset can
+// change the config while commands run. Stopping it leaves sandboxes and their commands running.
+var Keeper = kernel.Define("sandboxes", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
 	s := &Shell{
-		config: config, plugin: c, host: host.Key.Use(c), journal: journal.Key.Use(c), store: store.Key.Use(c),
+		plugin: c, host: host.Key.Use(c), journal: journal.Key.Use(c), store: store.Key.Use(c),
 		credentials: credentials.Key.Use(c), places: map[string]*place{}, warming: make(chan *journal.Job, 256),
 	}
 	return errors.Join(
 		c.Defer(s.detach), c.Go(s.tend), c.Go(s.warm),
-		Key.Provide(c, s),
-		journal.Admit.On(c, s.onAdmit),
-		agent.PreStep.On(c, s.onPreStep),
+		keeperKey.Provide(c, s),
 		tools.Result.On(c, s.onResult),
-		prompt.Sections.Add(c, "sandbox", describe),
-		doctor.Checks.Add(c, "sandbox", doctor.Check{Name: "sandbox", Run: s.check}),
 		s.journal.Subscribe(c, journal.Subscription{
 			Topic: "shell",
 			Wants: journal.Finishes,
 			Deliver: func(ctx context.Context, job string, _ session.Event) error {
 				s.review(ctx, job)
-				return ctx.Err() // an engine that is down must not keep the daemon from exiting
+				return ctx.Err()
 			},
 		}))
-}, host.Key, journal.Key, store.Key, credentials.Key)
+}, host.Key, journal.Key, store.Key, credentials.Key).Fixed("it holds the links to running commands")
+
+// Plugin gives jobs a shell. Mounted in a preset too, it gives that preset's jobs a config of their own.
+var Plugin = kernel.Define("shell", defaults, func(c *kernel.Context, config Config) error {
+	s := keeperKey.Use(c)
+	return errors.Join(
+		Key.Provide(c, s), configKey.Provide(c, config),
+		journal.Admit.On(c, s.onAdmit),
+		agent.PreStep.On(c, s.onPreStep),
+		prompt.Sections.Add(c, "sandbox", describe),
+		doctor.Checks.Add(c, "sandbox", doctor.Check{Name: "sandbox", Run: s.check}))
+}, keeperKey)
+
+// config is what now holds for a job with these settings.
+func (s *Shell) config(settings session.Settings) Config {
+	scope := s.plugin.Scope()
+	if preset, found := journal.Presets.Find(scope, settings.Preset); found {
+		scope = preset.Scope
+	}
+	if config, err := configKey.Find(scope); err == nil {
+		return config
+	}
+	return defaults
+}
 
 // Shell runs jobs' commands.
 type Shell struct {
-	config      Config
 	plugin      *kernel.Context
 	host        *host.Host
 	journal     *journal.Journal

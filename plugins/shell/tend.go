@@ -14,6 +14,8 @@ import (
 // firstReview leaves the daemon's start to the jobs that it resumes.
 const firstReview = 250 * time.Millisecond
 
+func (c Config) reviewEvery() time.Duration { return min(5*time.Second, c.Idle/2, c.Orphaned/4) }
+
 // tend reviews every place from time to time, starting with those that earlier daemons left.
 func (s *Shell) tend(ctx context.Context) {
 	var wg sync.WaitGroup
@@ -25,7 +27,7 @@ func (s *Shell) tend(ctx context.Context) {
 	}
 	s.mu.Unlock()
 	var reviewing sync.Map // so that a slow engine holds up only its own jobs
-	for wait := firstReview; ; wait = min(5*time.Second, s.config.Idle/2, s.config.Orphaned/4) {
+	for wait := firstReview; ; wait = s.config(session.Settings{}).reviewEvery() {
 		select {
 		case <-ctx.Done():
 			return
@@ -50,12 +52,13 @@ func (s *Shell) review(ctx context.Context, job string) {
 		if err != nil {
 			return err
 		}
+		config := s.config(summary.Settings)
 		if summary.Status.Finished() {
 			// Any call that is still being followed already has its result.
-			return s.clear(ctx, p, time.Since(summary.Updated) >= s.config.KeepHome)
+			return s.clear(ctx, p, time.Since(summary.Updated) >= config.KeepHome)
 		}
 		idle := summary.Status != session.StatusRunning && p.busy == 0 &&
-			time.Since(p.used) >= s.config.Idle && time.Since(summary.Updated) >= s.config.Idle
+			time.Since(p.used) >= config.Idle && time.Since(summary.Updated) >= config.Idle
 		return s.trim(ctx, p, idle)
 	})
 	if _, outage := errors.AsType[*session.Paused](err); err != nil && !outage && ctx.Err() == nil {

@@ -49,13 +49,13 @@ func compose(t *testing.T, homePatch, patch string) (string, error) {
 			return nil
 		})
 	}
-	composed, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second"), plugin("prompt")})
+	composed, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second"), plugin("prompt"), plugin("loop-rounds")})
 	if err != nil {
 		return "", errors.New(strings.TrimPrefix(err.Error(), string(h)+"/"))
 	}
 	tree := kernel.New(func(err error) { t.Error(err) })
 	tree.Mount(tree.Root(), profile.Mountable(composed.Rows)...)
-	return strings.Join(ran[:len(ran)-1], " "), nil // the last is in a shipped preset
+	return strings.Join(ran[:len(ran)-2], " "), nil // the last two are in shipped presets
 }
 
 func TestLaterPatchesWin(t *testing.T) {

@@ -21,8 +21,16 @@ import (
 
 // Plugin provides the loop.
 var Plugin = kernel.Define("loop", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
-	return agent.Key.Provide(c, &loop{credentials: credentials.Key.Use(c), pipeline: tools.Key.Use(c)})
-}, credentials.Key, tools.Key)
+	return agent.Key.Provide(c, New(c))
+}, Needs...)
+
+// Needs are those of a plugin that calls [New].
+var Needs = []kernel.Need{credentials.Key, tools.Key}
+
+// New returns the loop, for a plugin to provide as it is or to build on.
+func New(c *kernel.Context) agent.Loop {
+	return &loop{credentials: credentials.Key.Use(c), pipeline: tools.Key.Use(c)}
+}
 
 type loop struct {
 	credentials credentials.Credentials

@@ -40,7 +40,7 @@ import (
 // submit makes a worker with one job, whose containers are removed after the test.
 func submit(t *testing.T, settings session.Settings) (*testkit.Worker, *journal.Job) {
 	t.Helper()
-	w := testkit.Start(t, testkit.AllowAll, testkit.Row(t, shell.Plugin, ""), testkit.Row(t, docker.Plugin, ""), testkit.Row(t, bash.Plugin, ""))
+	w := testkit.Start(t, testkit.AllowAll, testkit.Row(t, shell.Keeper, ""), testkit.Row(t, shell.Plugin, ""), testkit.Row(t, docker.Plugin, ""), testkit.Row(t, bash.Plugin, ""))
 	engine := shelltest.Engine(t)
 	t.Cleanup(func() {
 		w.Tree.Close()

@@ -74,7 +74,7 @@ func (b *bench) worker() *testkit.Worker {
 		return b.w
 	}
 	rows := []kernel.Row{
-		testkit.AllowAll, testkit.Row(b, shell.Plugin, b.config), testkit.Row(b, bash.Plugin, ""), testkit.Row(b, b.subject.Plugin, ""),
+		testkit.AllowAll, testkit.Row(b, shell.Keeper, ""), testkit.Row(b, shell.Plugin, b.config), testkit.Row(b, bash.Plugin, ""), testkit.Row(b, b.subject.Plugin, ""),
 	}
 	if b.subject.Name != session.SandboxNone {
 		rows = append(rows, testkit.Row(b, none.Plugin, ""))
