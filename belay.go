@@ -5,6 +5,8 @@
 // To drive jobs from a program, see package client.
 package belay
 
+//go:generate go run ./internal/reference
+
 import (
 	"os"
 

@@ -85,7 +85,7 @@ func (c *Client) ensure(ctx context.Context) error {
 		return err
 	}
 	if daemon != nil && c.options.Upgrade {
-		if ours, err := build.Of(c.options.Executable); err == nil && ours.Newer(daemon.Stamp) {
+		if ours, err := build.Of(c.options.Executable); err == nil && ours.Newer(daemon.Stamp) && c.canServe(ctx) {
 			if err := c.stop(ctx, *daemon); err != nil {
 				return err
 			}
@@ -102,6 +102,13 @@ func (c *Client) ensure(ctx context.Context) error {
 	}
 	c.daemon = daemon
 	return nil
+}
+
+// canServe reports whether the executable has the plugins that the home's profile names.
+func (c *Client) canServe(ctx context.Context) bool {
+	check := exec.CommandContext(ctx, c.options.Executable, "config", "check")
+	check.Env = append(os.Environ(), "BELAY_HOME="+string(c.home))
+	return check.Run() == nil
 }
 
 // find returns the home's daemon, or nil if it has none. It waits for one that is starting or stopping.

@@ -21,9 +21,9 @@ import (
 
 // Config holds the rules that every job has, beside its own.
 type Config struct {
-	Allow []string `yaml:"allow"`
-	Ask   []string `yaml:"ask"`
-	Deny  []string `yaml:"deny"`
+	Allow []string `yaml:"allow"` // rules for calls that need not ask
+	Ask   []string `yaml:"ask"`   // rules for calls that must ask
+	Deny  []string `yaml:"deny"`  // rules for calls that may not run
 }
 
 // Validate refuses a rule that is badly written.

@@ -20,17 +20,16 @@ import (
 
 // Config is a preset's file, apart from its plugins.
 type Config struct {
-	Description string `yaml:"description"`
-	// Provider and Model are used for a job that names none.
-	Provider string `yaml:"provider"`
-	Model    string `yaml:"model"`
+	Description string `yaml:"description"` // what it is for
+	Provider    string `yaml:"provider"`    // for a job that names none
+	Model       string `yaml:"model"`       // for a job that names none
 	// Mode is the mode of its jobs, unless one asks for less.
 	Mode session.Mode `yaml:"mode"`
 	// Prompt is added to the system prompt.
 	Prompt string `yaml:"prompt"`
-	// Tools, if given, are the only global tools that its jobs have.
+	// Tools are, if given, the only global tools that its jobs have.
 	Tools []string `yaml:"tools"`
-	// Hide names global tools that its jobs do not have.
+	// Hide is a list of global tools that its jobs do not have.
 	Hide []string `yaml:"hide"`
 	// Rules hold for its jobs, beside their own and the profile's.
 	Rules policy.Config `yaml:",inline"`

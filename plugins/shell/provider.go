@@ -91,8 +91,8 @@ type Spec struct {
 
 // Limits bound what a sandbox uses. Zero means no limit.
 type Limits struct {
-	MemoryMiB int64 `yaml:"memory_mib"`
-	Processes int64 `yaml:"processes"`
+	MemoryMiB int64 `yaml:"memory_mib"` // for a container; in bubblewrap, a soft limit on each process; 0 means none
+	Processes int64 `yaml:"processes"`  // for a container; in bubblewrap, a limit that does not bind root; 0 means none
 }
 
 // HostPath is the submitter's PATH, with the directories that a runner's own tools are in.

@@ -43,7 +43,7 @@ type Config struct {
 	Orphaned time.Duration `yaml:"orphaned"`
 	// KeepHome is how long a finished job keeps its sandbox home, for a follow-up.
 	KeepHome     time.Duration `yaml:"keep_home"`
-	SetupTimeout time.Duration `yaml:"setup_timeout"`
+	SetupTimeout time.Duration `yaml:"setup_timeout"` // how long a job's setup command may take
 }
 
 var defaults = Config{

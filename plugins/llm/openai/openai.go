@@ -21,13 +21,13 @@ import (
 
 // Config describes one service.
 type Config struct {
-	Name             string `yaml:"name"` // what --provider takes
-	Endpoint         string `yaml:"endpoint"`
-	Model            string `yaml:"model"`
-	KeyVariable      string `yaml:"key_variable"`
-	EndpointVariable string `yaml:"endpoint_variable"`
+	Name             string `yaml:"name"`              // what --provider takes
+	Endpoint         string `yaml:"endpoint"`          // the base URL
+	Model            string `yaml:"model"`             // for a job that names none
+	KeyVariable      string `yaml:"key_variable"`      // the environment variable that holds the key; if there is none, no key is needed
+	EndpointVariable string `yaml:"endpoint_variable"` // an environment variable that can name another base URL
 	// IdleTimeout is how long the service may send nothing at all. Keep-alives
-	// alone hold a request open for [patience] times as long.
+	// alone hold a request open for six times as long.
 	IdleTimeout time.Duration `yaml:"idle_timeout"`
 }
 

@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/belay-harness/belay/internal/scripted"
+	"github.com/belay-harness/belay/internal/testkit"
+)
+
+func goTool(t *testing.T, dir string, argv ...string) {
+	t.Helper()
+	cmd := exec.Command("go", argv...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("go %v: %v\n%s", argv, err, output)
+	}
+}
+
+func contents(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	testkit.Check(t, err)
+	return string(text)
+}
+
+func TestToolExampleBuildsInItsOwnModuleAsTheDocsShowIt(t *testing.T) {
+	r := newRig(t, steps(call("oncall", args{"team": "payments"})))
+	clone, err := filepath.Abs("..")
+	testkit.Check(t, err)
+	module := testkit.Dir(t)
+	testkit.Check(t, os.CopyFS(module, os.DirFS("../examples/tool")))
+	r.write(module+"/go.sum", contents(t, "../go.sum"))
+	goTool(t, module, "mod", "edit", "-replace", "github.com/belay-harness/belay="+clone)
+	goTool(t, module, "build", "-mod=mod", "-ldflags=-s -w", "-o", "mybelay")
+
+	r.binary = module + "/mybelay"
+	r.write(r.home.Path("patch.yaml"), contents(t, module+"/patch.yaml"))
+	r.belay(onHost("run", "go")...).exits(0, "I was told: #payments-oncall")
+	r.belay("plugins").exits(0, "tool: oncall")
+	if body := string(r.seen()[0].Body); !strings.Contains(body, `"team":{"type":"string","description":"The team's name, such as payments"}`) {
+		t.Errorf("the schema was not inferred: %s", body)
+	}
+	for _, name := range []string{"main.go", "patch.yaml"} {
+		if !strings.Contains(contents(t, "../docs/plugins.md"), contents(t, module+"/"+name)) {
+			t.Errorf("docs/plugins.md does not show %s as it is", name)
+		}
+	}
+
+	// A newer binary that lacks the plugin could not serve this home, so it leaves the daemon alone.
+	pid := r.pid()
+	r.binary = module + "/stock"
+	testkit.Check(t, exec.Command("cp", binary, r.binary).Run())
+	if r.belay("ls").exits(0, "completed"); r.pid() != pid {
+		t.Error("the daemon was replaced")
+	}
+}
+
+func TestPolicyExampleAsksAboutLargeChanges(t *testing.T) {
+	r := newRig(t, steps(
+		call("write", args{"file_path": "small", "content": "line\n"}),
+		call("write", args{"file_path": "large", "content": strings.Repeat("line\n", 21)})))
+	r.binary = testkit.Dir(t) + "/belay"
+	goTool(t, "..", "build", "-ldflags=-s -w", "-o", r.binary, "./examples/policy")
+	r.write(r.home.Path("patch.yaml"), contents(t, "../examples/policy/patch.yaml"))
+	if r.belay(onHost("run", "go")...).exits(3, "it changes 21 lines"); r.read("small") == "" || r.read("large") != "" {
+		t.Error("the wrong files were written")
+	}
+}
+
+func TestSubmitExampleDecidesThroughTheClient(t *testing.T) {
+	r := newRig(t, steps(scripted.Reply{Calls: slices.Concat(
+		call("write", args{"file_path": "notes.md", "content": "text"}).Calls, call("write", args{"file_path": "main.go", "content": "text"}).Calls)}))
+	// The example leaves the sandbox to its default, and no test can count on this machine having one.
+	r.write(r.home.Path("patch.yaml"), "patch: [{remove: [bash, shell]}]")
+	p := r.command("go")
+	p.Path, p.Env = testkit.Dir(t)+"/submit", append(p.Env, "PATH="+filepath.Dir(binary))
+	goTool(t, "..", "build", "-o", p.Path, "./examples/submit")
+	if p.start().wait().exits(0, "only Markdown files may change"); r.read("notes.md") != "text" || r.read("main.go") != "" {
+		t.Error("the wrong files were written")
+	}
+}

@@ -1,0 +1,2 @@
+patch:
+  - insert: [{id: small-changes, name: small-changes, config: {lines: 20}}]
