@@ -19,6 +19,7 @@ import (
 	"github.com/belay-harness/belay/plugins/shell/docker"
 	"github.com/belay-harness/belay/plugins/shell/none"
 	"github.com/belay-harness/belay/plugins/shell/osbox"
+	"github.com/belay-harness/belay/plugins/store/jsonl"
 	"github.com/belay-harness/belay/plugins/store/sqlite"
 	"github.com/belay-harness/belay/plugins/tools/ask"
 	"github.com/belay-harness/belay/plugins/tools/bash"
@@ -32,7 +33,7 @@ import (
 // Plugins returns them all.
 func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
-		sqlite.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
+		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
 		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
