@@ -62,7 +62,16 @@ func (a *Activities) step(ctx context.Context, in workflows.StepInput) (session.
 		} else if err != nil {
 			return session.Next{}, err
 		}
-		return loop.Advance(ctx, job, in.Turn)
+		next, err := loop.Advance(ctx, job, in.Turn)
+		if len(next.Calls) > 0 {
+			// The workflow is about to ask for this call, and its activity will join the flight.
+			// Starting now hides the trip through Temporal, which takes as long as a short command.
+			first := workflows.CallInput{Job: in.Job, Call: next.Calls[0][0]}
+			a.flights.launch(route{in.Job, string(first.Call)}, func(ctx context.Context) {
+				_ = kernel.Contain(func() error { _, err := a.runCall(ctx, first); return err }) // its activity will meet any error again
+			})
+		}
+		return next, err
 	})
 }
 
@@ -80,19 +89,23 @@ func (a *Activities) tryCall(ctx context.Context, in workflows.CallInput) (workf
 }
 
 func (a *Activities) run(ctx context.Context, in workflows.CallInput) (workflows.CallOutput, error) {
-	return fly(ctx, a.flights, route{in.Job, string(in.Call)}, func(ctx context.Context) (out workflows.CallOutput, err error) {
-		scope, release := a.scope.Pin()
-		defer release()
-		job, pipeline, err := find(ctx, scope, in.Job, tools.Key)
-		if _, paused := errors.AsType[*session.Paused](err); paused {
-			return out, nil // the next step pauses the job, and hands the call out again
-		}
-		if err != nil || job.Settings.HomeID != a.homeID {
-			return workflows.CallOutput{Pending: true}, err
-		}
-		out.Wait, err = pipeline.Run(ctx, job, in.Call)
-		return out, err
+	return fly(ctx, a.flights, route{in.Job, string(in.Call)}, func(ctx context.Context) (workflows.CallOutput, error) {
+		return a.runCall(ctx, in)
 	})
+}
+
+func (a *Activities) runCall(ctx context.Context, in workflows.CallInput) (out workflows.CallOutput, err error) {
+	scope, release := a.scope.Pin()
+	defer release()
+	job, pipeline, err := find(ctx, scope, in.Job, tools.Key)
+	if _, paused := errors.AsType[*session.Paused](err); paused {
+		return out, nil // the next step pauses the job, and hands the call out again
+	}
+	if err != nil || job.Settings.HomeID != a.homeID {
+		return workflows.CallOutput{Pending: true}, err
+	}
+	out.Wait, err = pipeline.Run(ctx, job, in.Call)
+	return out, err
 }
 
 func (a *Activities) cancel(ctx context.Context, id string) error {
