@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/plugins/shell/shelltest"
 	"github.com/belay-harness/belay/session"
@@ -33,12 +34,58 @@ const (
 
 // The daemon is killed at random moments while 20 jobs run. Each 20 kills begin on a new home.
 func TestRandomKillsBreakNothing(t *testing.T) {
+	for _, store := range stores {
+		t.Run(store, func(t *testing.T) { randomKills(t, store) })
+	}
+}
+
+var stores = []string{"sqlite", "jsonl"}
+
+func (r *rig) useStore(store string) {
+	r.write(r.home.Path("patch.yaml"), "patch: [{replace: [{id: store, name: store-"+store+"}]}]")
+}
+
+func TestSameJobMakesTheSameRequestsOnEitherStore(t *testing.T) {
+	t.Parallel()
+	workspace := testkit.Dir(t)
+	var requests [][]string
+	for _, store := range stores {
+		script := steps(call("write", args{"file_path": "file", "content": "é <&> \u2028\n"}), bash(`cat file; printf '\0\377'; rm file`))
+		r := serialRig(t, binary, testkit.Dir(t), func(req scripted.Request) scripted.Reply {
+			reply := script(req)
+			for i := range reply.Calls {
+				reply.Calls[i].ID = "call_0"
+			}
+			reply.Reasoning = "hmm"
+			return reply
+		})
+		r.useStore(store)
+		r.belay(asking("run", "-C", workspace, "go")...).exits(3)
+		for _, status := range []int{3, 0} {
+			r.kill() // so that each request is built from what was stored
+			r.belay("approve", "job").exits(0)
+			r.belay("wait", "job").exits(status)
+		}
+		r.belay("plugins").exits(0, "store-"+store)
+		var bodies []string
+		for _, req := range r.seen() {
+			bodies = append(bodies, string(req.Body))
+		}
+		requests = append(requests, bodies)
+	}
+	if len(requests[0]) != 3 || !slices.Equal(requests[0], requests[1]) {
+		t.Fatalf("%s\n\n%s", requests[0], requests[1])
+	}
+}
+
+func randomKills(t *testing.T, store string) {
 	var f findings
 	var recoveries []time.Duration
 	sandboxKills := 0
 	for done := 0; done < *kills && !t.Failed(); done += killsPerHome {
 		t.Run(fmt.Sprint("home ", done/killsPerHome+1), func(t *testing.T) {
 			k := killer{ordeal: newOrdeal(t, binary, crashSettings(t)), rand: rand.New(rand.NewPCG(*seed, uint64(done)))}
+			k.useStore(store)
 			logs := k.run(min(killsPerHome, *kills-done))
 			for job, events := range logs {
 				k.audit(&f, job, events)

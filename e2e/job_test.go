@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/plugins/shell/shelltest"
 	"github.com/belay-harness/belay/session"
+	"github.com/belay-harness/belay/workflows"
 )
 
 func TestFailingTestIsMadeToPassInDocker(t *testing.T) {
@@ -212,6 +214,42 @@ func TestLargePromptAndOutputStayOutOfTemporal(t *testing.T) {
 	for _, run := range r.runs("job") {
 		if run.GetHistorySizeBytes() > 20_000 {
 			t.Errorf("a history of %d bytes", run.GetHistorySizeBytes())
+		}
+	}
+}
+
+func TestSafeCallsOverlapUpToTenAndAnswerInOrder(t *testing.T) {
+	var reply scripted.Reply
+	for range 25 {
+		reply.Calls = append(reply.Calls, scripted.Tool("crowd", args{"of": 10}))
+	}
+	r := newRig(t, steps(reply))
+	r.binary = faultyBinary
+	r.write(r.home.Path("patch.yaml"), "patch: [{insert: [{id: crowd, name: tool-crowd}]}]")
+	r.belay(onHost("run", "--allow", "crowd", "go")...).exits(0)
+	told := r.latest().Messages
+	for i, result := range told[len(told)-25:] {
+		if want := fmt.Sprintf("1.1.%d of 10", i+1); result.Text != want {
+			t.Errorf("got %q, want %q", result.Text, want)
+		}
+	}
+}
+
+func TestSilenceLongerThanTheHeartbeatTimeoutIsNoFailure(t *testing.T) {
+	silence := workflows.HeartbeatTimeout + time.Second
+	r := newRig(t, func(req scripted.Request) scripted.Reply {
+		if req.Model == "slow" {
+			time.Sleep(silence)
+			return scripted.Reply{Text: "done"}
+		}
+		return steps(bash(fmt.Sprint("sleep ", silence.Seconds())))(req)
+	})
+	for _, job := range []string{r.submit(onHost("submit", "--model", "slow", "go")...), r.submit(onHost("submit", "go")...)} {
+		r.belay("wait", job).exits(0)
+		for _, event := range r.history(r.dial(), job, r.runs(job)[0].GetExecution().GetRunId()).GetEvents() {
+			if started := event.GetActivityTaskStartedEventAttributes(); started.GetAttempt() > 1 {
+				t.Errorf("an activity was retried: %v", started.GetLastFailure())
+			}
 		}
 	}
 }

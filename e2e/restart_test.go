@@ -117,10 +117,11 @@ func TestNewerBinaryTakesOverAndJobsCarryOn(t *testing.T) {
 
 func TestCrashKeepsThePatchesThatTheDaemonWasGiven(t *testing.T) {
 	r := newRig(t, steps(bash(gated), bash("touch forbidden")))
-	r.write("strict.yaml", "patch: [{configure: [{id: policy, config: {deny: [bash(touch)]}}]}]")
-	serve := r.start("serve", "--patch", "strict.yaml")
+	r.write("../strict.yaml", "patch: [{configure: [{id: policy, config: {deny: [bash(touch)]}}]}]")
+	serve := r.start("serve", "--patch", "../strict.yaml")
 	serve.awaitText("serving", 1)
 	r.belay("serve").exits(1, "already serving")
+	r.belay(asking("run", "-C", "..", "go")...).exits(2, "could change its own rules")
 	r.write("gate", "")
 	r.belay(asking("run", "go")...).exits(3)
 	r.kill()

@@ -143,7 +143,7 @@ func changed(old, next []profile.Row) (ids []string) {
 func (s *served) Status() (status host.Status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if status.Revision = profile.Revision(s.current.Rows); s.err != nil {
+	if status.Revision, status.Paths = profile.Revision(s.current.Rows), s.paths; s.err != nil {
 		status.Error = s.err.Error()
 	}
 	for _, fiber := range s.tree.Fibers() {

@@ -126,6 +126,10 @@ func (s *served) windDown(ctx context.Context) error {
 	return os.Remove(notePath(s.Home))
 }
 
+// cachedRuns is how many runs the SDK keeps in memory, each with its goroutines.
+// Any other, however long it waits, holds nothing, and is replayed when it has news.
+const cachedRuns = 1000
+
 // poll starts the Temporal workers: one for the store's workflows, and one for the home's workspaces.
 func poll(c *kernel.Context, h *host.Host) error {
 	temporal := relay.TemporalKey.Use(c)
@@ -134,6 +138,7 @@ func poll(c *kernel.Context, h *host.Host) error {
 		return err
 	}
 	sdkworker.SetBinaryChecksum(h.Build.Version) // or the SDK would hash the executable, which takes 250 ms
+	sdkworker.SetStickyWorkflowCacheSize(cachedRuns)
 	options := sdkworker.Options{
 		MaxConcurrentWorkflowTaskPollers:   8,
 		MaxConcurrentActivityTaskPollers:   8,

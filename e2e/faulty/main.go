@@ -1,6 +1,6 @@
 // Faulty is Belay with more plugins, for tests: a store that kills the daemon at
 // each write, a shell tool that is not safe to repeat but says that it is, a tool
-// that holds resources, and a route that shows what is running.
+// that holds resources, one that waits for company, and a route that shows what is running.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"runtime/pprof"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/belay-harness/belay"
@@ -25,7 +26,7 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-func main() { belay.Main(crashingStore, naiveBash, extraTool, goroutines) }
+func main() { belay.Main(crashingStore, naiveBash, extraTool, goroutines, crowd) }
 
 type config struct {
 	When string `yaml:"when"` // before or after
@@ -112,4 +113,27 @@ var goroutines = kernel.Define("goroutines", kernel.NoConfig{}, func(c *kernel.C
 	return api.Routes.Add(c, "goroutines", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = pprof.Lookup("goroutine").WriteTo(w, 2)
 	}))
+})
+
+type company struct {
+	Of int `json:"of"`
+}
+
+// crowd is a safe tool whose calls return once that many are running at once, and say the most that ever were.
+var crowd = kernel.Define("tool-crowd", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	var mu sync.Mutex
+	grown := sync.NewCond(&mu)
+	running, most := 0, 0
+	return tools.Add(c, tools.Definition[company]{Name: "crowd", Safe: func(company) bool { return true },
+		Run: func(_ context.Context, call *tools.Call, args company) (session.Outcome, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			running++
+			most = max(most, running)
+			for grown.Broadcast(); most < args.Of; {
+				grown.Wait()
+			}
+			running--
+			return session.Outcome{Text: fmt.Sprint(call.Key, " of ", most)}, nil
+		}})
 })

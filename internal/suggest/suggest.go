@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -11,7 +12,7 @@ import (
 func Hint(typed string, names []string) string {
 	hint, best := "", len(typed)/3+2
 	for _, name := range names {
-		if distance := levenshtein.ComputeDistance(typed, name); distance < best {
+		if distance := levenshtein.ComputeDistance(strings.ToLower(typed), name); distance < best {
 			hint, best = fmt.Sprintf(": did you mean %q?", name), distance
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -31,7 +33,25 @@ func Missing(t testing.TB, what string) {
 	if os.Getenv("CI") != "" {
 		t.Fatalf("CI lacks %s", what)
 	}
+	if _, said := missing.LoadOrStore(what, true); !said {
+		announce(fmt.Sprintf("skip\t%s: tests that need %s\n", filepath.Base(os.Args[0]), what))
+	}
 	t.Skipf("needs %s", what)
+}
+
+var missing sync.Map
+
+// announce gets a line past the go command, which hides the output of a package that
+// passes: to that command's own stderr if it is a pipe, or else to the terminal.
+func announce(line string) {
+	path := fmt.Sprintf("/proc/%d/fd/2", os.Getppid())
+	if info, err := os.Stat(path); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+		path = "/dev/tty"
+	}
+	if out, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0); err == nil {
+		_, _ = out.WriteString(line)
+		out.Close()
+	}
 }
 
 // Eventually waits for a condition.

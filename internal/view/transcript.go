@@ -14,6 +14,8 @@ const (
 	lineWidth   = 160
 	outputLines = 4
 	diffLines   = 40
+
+	restarted = "(the reply was interrupted, and starts again)"
 )
 
 // Transcript tells the story of a log on a screen.
@@ -48,6 +50,9 @@ func (e *echo) fresh(piece string) (text string, restart bool) {
 	return piece[overlap:], restart
 }
 
+// unfinished reports whether more was shown than this attempt has said.
+func (e *echo) unfinished() bool { return e.reached < len(e.shown) }
+
 // rest is the part of a whole text that this attempt has yet to stream.
 func (e *echo) rest(whole string) string { return whole[min(e.reached, len(whole)):] }
 
@@ -69,6 +74,11 @@ func (t *Transcript) Event(e session.Event) error {
 		t.stream(d.Reasoning, d.Text)
 	case *session.Reply:
 		t.stream(t.reasoning.rest(d.Reasoning), t.text.rest(d.Text))
+		if t.text.unfinished() { // it is a mere prefix of what an earlier attempt showed
+			t.text = echo{}
+			t.note(dim, "", restarted)
+			t.stream("", d.Text)
+		}
 		t.Screen.Print("")
 	case *session.RequestFailed:
 		if !d.RetryAt.IsZero() {
@@ -115,7 +125,7 @@ func (t *Transcript) stream(reasoning, text string) {
 		begins := len(part.echo.shown) == 0
 		fresh, restart := part.echo.fresh(part.piece)
 		if restart {
-			t.note(dim, "", "(the reply was interrupted, and starts again)")
+			t.note(dim, "", restarted)
 		} else if begins && fresh != "" {
 			t.Screen.Print("")
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/bounds"
 	"github.com/belay-harness/belay/plugins/credentials"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/llm"
@@ -44,6 +45,9 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 	if err != nil {
 		return client.Job{}, err
 	}
+	if err := a.checkReach(settings); err != nil {
+		return client.Job{}, err
+	}
 	err = a.credentials.Keep(sub.ID, a.secrets(settings, sub.Env), func() error {
 		return a.journal.Create(ctx, sub.ID, settings, &session.Queued{Origin: sub.Origin, Delivery: session.FollowUp, Text: sub.Prompt})
 	})
@@ -51,6 +55,23 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 		return client.Job{}, err
 	}
 	return a.store.Job(ctx, sub.ID)
+}
+
+// checkReach refuses a job that could write to a file of the profile, and so change its own rules.
+func (a *api) checkReach(s session.Settings) error {
+	if s.Mode == session.ReadOnly || s.Mode == session.FullAccess && s.Sandbox == session.SandboxNone {
+		return nil // it can write nothing, or has been given everything
+	}
+	for _, path := range a.host.Profile.Status().Paths {
+		resolved, _ := filepath.EvalSymlinks(path)
+		dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
+		for _, place := range []string{resolved, filepath.Join(dir, filepath.Base(path))} { // a link can be replaced too
+			if bounds.Within(s.Workspace, place) && !bounds.Within(string(a.host.Home), place) && !bounds.Within(filepath.Join(s.Workspace, ".belay"), place) {
+				return journal.Invalidf("%s is part of the daemon's profile, and in this workspace the agent could change its own rules: move it out, or into .belay", place)
+			}
+		}
+	}
+	return nil
 }
 
 // secrets picks what a job may have from a sender's environment.

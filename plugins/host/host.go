@@ -44,6 +44,7 @@ type Status struct {
 	Revision string
 	Error    string // why the files as they now are have not taken effect
 	Fibers   []kernel.Description
+	Paths    []string // the files and directories that a reload would read
 }
 
 // Stopping fires before the daemon stops its work and its plugins, so that no more input is taken.
