@@ -249,10 +249,10 @@ func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 	var r *rig
 	step := 0
 	// The strict model is not used: it would spend its time checking the same messages again.
-	url := serveSteps(t, func() (more bool) {
+	url := serveSteps(t, func(requestBytes int64) (more bool) {
 		if step++; step%(*longSteps/5) == 0 {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.pid()))
-			t.Logf("step %d: %s", step, regexp.MustCompile(`RssAnon:.*`).Find(status))
+			t.Logf("step %d: a request of %d kB; %s", step, requestBytes/1000, regexp.MustCompile(`RssAnon:.*`).Find(status))
 		}
 		return step < *longSteps
 	})
@@ -275,11 +275,11 @@ func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 }
 
 // serveSteps serves a model that calls for a command for as long as more says so, and reads no request.
-func serveSteps(t *testing.T, more func() bool) string {
+func serveSteps(t *testing.T, more func(requestBytes int64) bool) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
+		size, _ := io.Copy(io.Discard, r.Body)
 		delta := `{"content":"done"}`
-		if more() {
+		if more(size) {
 			delta = `{"tool_calls":[{"function":{"name":"bash","arguments":"{\"command\":\"echo step\"}"}}]}`
 		}
 		w.Header().Set("Content-Type", "text/event-stream")

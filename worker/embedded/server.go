@@ -145,6 +145,8 @@ var tuning = dynamicconfig.StaticClient{
 	dynamicconfig.HistoryPersistenceMaxQPS.Key():           100_000,
 	// A finished run is never needed again, and the default cache would hold 128,000 of them.
 	dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 2_000,
+	// This one serves only replication to another cluster.
+	dynamicconfig.XDCCacheMaxSizeBytes.Key(): 64 << 10,
 	// It would report this installation to a server on the internet.
 	dynamicconfig.EnableServerVersionCheck.Key(): false,
 }
