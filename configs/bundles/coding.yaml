@@ -7,6 +7,7 @@ patch:
       - {id: sandbox-os, name: sandbox-os}
       - {id: sandbox-none, name: sandbox-none}
       - {id: bash, name: tool-bash}
+      - {id: filesystem, name: files-local}
       - {id: files, name: tool-files}
       - {id: search, name: tool-search}
       - {id: todo, name: tool-todo}

@@ -9,8 +9,11 @@ import (
 	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/credentials/file"
 	"github.com/belay-harness/belay/plugins/doctor/basic"
+	"github.com/belay-harness/belay/plugins/files/local"
+	"github.com/belay-harness/belay/plugins/hooks"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/llm/openai"
+	"github.com/belay-harness/belay/plugins/notify"
 	"github.com/belay-harness/belay/plugins/policy"
 	"github.com/belay-harness/belay/plugins/prompt/base"
 	"github.com/belay-harness/belay/plugins/prompt/instructions"
@@ -28,6 +31,7 @@ import (
 	"github.com/belay-harness/belay/plugins/tools/redact"
 	"github.com/belay-harness/belay/plugins/tools/search"
 	"github.com/belay-harness/belay/plugins/tools/todo"
+	"github.com/belay-harness/belay/plugins/trust"
 )
 
 // Plugins returns them all.
@@ -36,7 +40,8 @@ func Plugins() []kernel.Plugin {
 		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
 		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
+		trust.Plugin, hooks.Plugin, notify.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
-		bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
+		local.Plugin, bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
 	}
 }

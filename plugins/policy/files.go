@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/belay-harness/belay/internal/bounds"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 

@@ -10,7 +10,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/belay-harness/belay/internal/bounds"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/plugins/files/local"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -74,7 +75,7 @@ func under(dir, glob, path string) bool {
 func (p *pathPattern) permits(s session.Settings, path string) bool {
 	dir := p.dir(s)
 	if p.glob != "" && !bounds.Within(s.Workspace, dir) {
-		if resolved, err := paths.Resolve(s, dir); err == nil && under(resolved, p.glob, path) {
+		if resolved, err := local.Resolve(s, dir); err == nil && under(resolved, p.glob, path) {
 			return true
 		}
 	}
@@ -93,7 +94,7 @@ func (p *pathPattern) catcher(s session.Settings) func(path string) bool {
 		dirs = append(dirs, filepath.Join(s.Workspace, p.base)) // what it means to Claude Code
 	}
 	for _, dir := range dirs {
-		if resolved, err := paths.Resolve(s, dir); err == nil && resolved != dir {
+		if resolved, err := local.Resolve(s, dir); err == nil && resolved != dir {
 			dirs = append(dirs, resolved)
 		}
 	}

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/belay-harness/belay/internal/bounds"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/plugins/files"
+	"github.com/belay-harness/belay/plugins/files/local"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -45,7 +47,7 @@ func aliases(s session.Settings, path string) (names []string) {
 		entries = append(entries, git+"/"+name)
 	}
 	alias := func(entry, target string) {
-		resolved, err := paths.Resolve(s, target)
+		resolved, err := local.Resolve(s, target)
 		if resolved, path := paths.Fold(resolved), paths.Fold(path); err == nil && bounds.Within(resolved, path) {
 			names = append(names, entry+path[len(resolved):])
 		}
@@ -56,7 +58,7 @@ func aliases(s session.Settings, path string) (names []string) {
 	for dir := filepath.Dir(path); bounds.Within(s.Workspace, dir) && dir != "/"; dir = filepath.Dir(dir) {
 		entry := filepath.Join(dir, git)
 		alias(entry, entry)
-		if file, _, err := paths.Open(entry); err == nil {
+		if file, _, err := files.Open(local.Disk{}, entry); err == nil {
 			text, _ := io.ReadAll(io.LimitReader(file, 4096))
 			_ = file.Close()
 			if target, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "gitdir: "); ok {

@@ -12,10 +12,10 @@ import (
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/internal/suggest"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 

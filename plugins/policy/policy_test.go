@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/files/local"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/policy"
 	"github.com/belay-harness/belay/plugins/tools"
@@ -55,7 +56,7 @@ type bench struct {
 }
 
 func start(t *testing.T, config string) bench {
-	return bench{testkit.Start(t, testkit.Row(t, policy.Plugin, config), inert,
+	return bench{testkit.Start(t, testkit.Row(t, policy.Plugin, config), inert, testkit.Row(t, local.Plugin, ""),
 		testkit.Row(t, files.Plugin, ""), testkit.Row(t, search.Plugin, ""), testkit.Row(t, todo.Plugin, "")), t}
 }
 

@@ -5,9 +5,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/belay-harness/belay/plugins/files/local"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/policy/script"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 )
 
 // maxTargets bounds the directories and the files that are worked out for one line.
@@ -31,7 +32,7 @@ func (j judge) targets(line *script.Script) (files []string, resolved bool) {
 			return files, false
 		}
 		for _, dir := range dirs {
-			path, err := paths.Resolve(j.settings, join(dir, target.Text))
+			path, err := local.Resolve(j.settings, join(dir, target.Text))
 			if resolved = resolved && err == nil; err == nil && target.Known && !slices.Contains(files, path) {
 				files = append(files, path)
 			}

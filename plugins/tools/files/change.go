@@ -11,8 +11,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -40,7 +40,7 @@ type snapshot struct {
 }
 
 // take takes a snapshot of what an attempt to open a file came to.
-func take(file *os.File, info fs.FileInfo, err error) (snapshot, error) {
+func take(file io.ReadCloser, info fs.FileInfo, err error) (snapshot, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return snapshot{}, nil
 	} else if err != nil {
@@ -67,7 +67,7 @@ func prepare(ctx context.Context, call *tools.Call, path string, args changer) (
 	if err := call.Job.Read(ctx, func(s *session.State) { seen = s.Files[path] }); err != nil {
 		return change{}, &tools.LogError{Err: err}
 	}
-	file, err := take(paths.Open(path))
+	file, err := take(open(ctx, call, path))
 	switch {
 	case err != nil:
 		return change{}, err
@@ -97,7 +97,7 @@ func derive(call *tools.Call, path string, file snapshot, args changer) (change,
 }
 
 func planChange[A changer](ctx context.Context, call *tools.Call, args A) (tools.Action, error) {
-	action, err := plan(call, tools.Writes, args.path())
+	action, err := plan(ctx, call, tools.Writes, args.path())
 	if err != nil {
 		return action, err
 	}
@@ -132,7 +132,7 @@ func runChange[A changer](ctx context.Context, call *tools.Call, args A) (sessio
 }
 
 func recoverChange[A changer](ctx context.Context, call *tools.Call, args A) (session.Outcome, error) {
-	file, err := settle(call)
+	file, err := settle(ctx, call)
 	switch {
 	case err == nil && file.digest == call.Intent.After:
 		return done(call, change{Intent: call.Intent}), nil
@@ -149,8 +149,8 @@ func recoverChange[A changer](ctx context.Context, call *tools.Call, args A) (se
 	return done(call, c), failed(ctx, call, call.Intent.Path, err)
 }
 
-func abortChange[A changer](_ context.Context, call *tools.Call, _ A) (session.Outcome, error) {
-	file, err := settle(call)
+func abortChange[A changer](ctx context.Context, call *tools.Call, _ A) (session.Outcome, error) {
+	file, err := settle(ctx, call)
 	switch {
 	case err != nil:
 		return session.Outcome{}, err

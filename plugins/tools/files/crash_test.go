@@ -9,8 +9,8 @@ import (
 
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/files"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -22,7 +22,7 @@ func (d *desk) begun() *tools.Call {
 	d.seen("f", "a")
 	call := &tools.Call{Job: d.job, Key: d.Record(d.job, "edit", grow)}
 	testkit.Check(d.t, call.Begin(d.t.Context(), session.Intent{Path: d.path("f"), Before: digest([]byte("a")), After: digest([]byte("aa"))}))
-	d.put(stagePrefix(call)+"1", "a")
+	d.put(".belay-tmp-"+tag(call)+"-1", "a")
 	return call
 }
 
@@ -112,7 +112,7 @@ func TestASymlinkSwappedInAfterJudgementIsNotFollowed(t *testing.T) {
 				testkit.Check(t, os.RemoveAll(d.path(swap[0])))
 				testkit.Check(t, os.Symlink(swap[1], d.path(swap[0])))
 			}
-			d.fails(tool, arguments, paths.ErrSymlink.Error())
+			d.fails(tool, arguments, files.ErrSymlink.Error())
 			d.holds("other/f", "a")
 		}
 	}

@@ -1,4 +1,4 @@
-// Package files gives the model read, write and edit. They run on the host, on
+// Package files gives the model read, write and edit. They work on
 // exactly the path that the policy judged.
 //
 // A file is changed only if the log shows that the model has read it as it now
@@ -10,11 +10,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/files"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 )
 
 // maxFile is the size of the largest file that write and edit take or make.
@@ -29,14 +32,26 @@ var Plugin = kernel.Define("tool-files", kernel.NoConfig{}, func(c *kernel.Conte
 		tools.Add(c, changeTool[writeArguments]("write", "Create a file, and its directories, or replace one that you have read. To change part of a file, use edit.")),
 		tools.Add(c, changeTool[editArguments]("edit", "Replace text in a file that you have read. Line endings and encoding are kept.")),
 	)
-})
+}, files.Key)
 
-func plan(call *tools.Call, effect tools.Effect, name string) (tools.Action, error) {
+func plan(ctx context.Context, call *tools.Call, effect tools.Effect, name string) (tools.Action, error) {
 	if strings.TrimSpace(name) == "" {
 		return tools.Action{}, errors.New("file_path is empty")
 	}
-	path, err := paths.Resolve(call.Job.Settings, name)
+	disk, err := files.Of(ctx, call.Job)
+	if err != nil {
+		return tools.Action{}, err
+	}
+	path, err := disk.Resolve(name)
 	return tools.Action{Effect: effect, Path: path}, err
+}
+
+func open(ctx context.Context, call *tools.Call, path string) (io.ReadCloser, fs.FileInfo, error) {
+	disk, err := files.Of(ctx, call.Job)
+	if err != nil {
+		return nil, nil, err
+	}
+	return files.Open(disk, path)
 }
 
 // failed names what could not be done, unless the error is not for the model.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/files/local"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/session"
@@ -23,7 +24,7 @@ type desk struct {
 }
 
 func start(t *testing.T, rows ...kernel.Row) *desk {
-	w := testkit.Start(t, append(rows, testkit.AllowAll, testkit.Row(t, Plugin, ""))...)
+	w := testkit.Start(t, append(rows, testkit.AllowAll, testkit.Row(t, local.Plugin, ""), testkit.Row(t, Plugin, ""))...)
 	return &desk{w, t, w.Submit(session.Settings{})}
 }
 

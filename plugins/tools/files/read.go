@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/belay-harness/belay/plugins/files"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -39,18 +39,18 @@ var readTool = tools.Definition[readArguments]{
 		s.Properties["offset"].Minimum, s.Properties["limit"].Minimum = new(0.0), new(0.0)
 	},
 	Safe: func(readArguments) bool { return true },
-	Plan: func(_ context.Context, call *tools.Call, args readArguments) (tools.Action, error) {
-		return plan(call, tools.Reads, args.Path)
+	Plan: func(ctx context.Context, call *tools.Call, args readArguments) (tools.Action, error) {
+		return plan(ctx, call, tools.Reads, args.Path)
 	},
 	Run: func(ctx context.Context, call *tools.Call, args readArguments) (session.Outcome, error) {
-		outcome, err := read(ctx, call.Action.Path, max(args.Offset, 1), cmp.Or(args.Limit, defaultLines))
+		outcome, err := read(ctx, call, max(args.Offset, 1), cmp.Or(args.Limit, defaultLines))
 		return outcome, failed(ctx, call, call.Action.Path, err)
 	},
 }
 
-func read(ctx context.Context, path string, first, count int) (outcome session.Outcome, err error) {
-	file, info, err := paths.Open(path)
-	if errors.Is(err, paths.ErrDirectory) {
+func read(ctx context.Context, call *tools.Call, first, count int) (outcome session.Outcome, err error) {
+	file, info, err := open(ctx, call, call.Action.Path)
+	if errors.Is(err, files.ErrDirectory) {
 		return outcome, fmt.Errorf("%w; list it with glob and the pattern ./*", err)
 	} else if err != nil {
 		return outcome, err
@@ -61,7 +61,7 @@ func read(ctx context.Context, path string, first, count int) (outcome session.O
 		return outcome, err
 	}
 	if len(head) <= maxFile {
-		outcome.Files = map[string]string{path: digest(head)}
+		outcome.Files = map[string]string{call.Action.Path: digest(head)}
 	}
 	switch {
 	case len(head) == 0:

@@ -11,7 +11,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -43,22 +42,26 @@ func checkGlob(pattern string) error {
 	return nil
 }
 
-func planGlob(_ context.Context, call *tools.Call, args globArguments) (tools.Action, error) {
+func planGlob(ctx context.Context, call *tools.Call, args globArguments) (tools.Action, error) {
 	dir, _ := args.split()
-	path, err := paths.Resolve(call.Job.Settings, dir)
-	return tools.Action{Effect: tools.Reads, Path: path}, errors.Join(checkGlob(args.Pattern), err)
+	action, err := plan(ctx, call, dir)
+	return action, errors.Join(checkGlob(args.Pattern), err)
 }
 
 func (s searcher) glob(ctx context.Context, call *tools.Call, args globArguments) (session.Outcome, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errSlow)
 	defer cancel()
 	_, pattern := args.split()
-	w, shallow := s.newWalk(call), !strings.Contains(pattern, "**")
+	w, err := s.newWalk(ctx, call)
+	if err != nil {
+		return session.Outcome{}, err
+	}
+	shallow := !strings.Contains(pattern, "**")
 	if shallow {
 		w.depth = strings.Count(pattern, "/") + 1
 	}
 	var found results
-	err := w.run(ctx, func(e entry) bool {
+	err = w.run(ctx, func(e entry) bool {
 		switch {
 		case e.IsDir() && !shallow, !doublestar.MatchUnvalidated(pattern, e.relative):
 			return true

@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
+	"io/fs"
 	"runtime"
 	"strings"
 	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/belay-harness/belay/plugins/files"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -29,7 +31,7 @@ func (a grepArguments) includes(e entry) bool {
 	return a.Include == "" || doublestar.MatchUnvalidated(a.Include, e.Name())
 }
 
-func planGrep(_ context.Context, call *tools.Call, args grepArguments) (tools.Action, error) {
+func planGrep(ctx context.Context, call *tools.Call, args grepArguments) (tools.Action, error) {
 	_, err := compile(args.Pattern)
 	if err == nil && args.Include != "" {
 		err = checkGlob(args.Include)
@@ -37,14 +39,13 @@ func planGrep(_ context.Context, call *tools.Call, args grepArguments) (tools.Ac
 	if err != nil {
 		return tools.Action{}, err
 	}
-	path, err := paths.Resolve(call.Job.Settings, args.Path)
-	return tools.Action{Effect: tools.Reads, Path: path}, err
+	return plan(ctx, call, args.Path)
 }
 
 // task is one file's part of a search.
 type task struct {
 	path     string
-	file     *os.File // nil if it was not opened
+	file     io.ReadCloser // nil if it was not opened
 	withheld bool
 	lines    []string
 	err      error
@@ -62,7 +63,10 @@ func (s searcher) grep(ctx context.Context, call *tools.Call, args grepArguments
 	if err != nil {
 		return session.Outcome{}, err
 	}
-	w := s.newWalk(call)
+	w, err := s.newWalk(ctx, call)
+	if err != nil {
+		return session.Outcome{}, err
+	}
 	var found results
 	var withheld, unreadable skipped
 	err = searchAll(ctx, pattern, func(ctx context.Context, submit func(*task)) error {
@@ -97,13 +101,14 @@ func sieve(ctx context.Context, call *tools.Call) (func(string) bool, error) {
 
 // files opens each file to be searched. A root that is itself a file has been judged as one.
 func (w *walk) files(ctx context.Context, included func(entry) bool, readable func(string) bool, submit func(*task)) error {
-	if info, err := os.Lstat(w.root); err == nil && !info.IsDir() && !w.hidden.Holds(w.root) {
-		file, _, err := paths.Open(w.root)
-		if err != nil {
+	if !w.hidden.Holds(w.root) {
+		switch file, _, err := files.Open(w.disk, w.root); {
+		case err == nil:
+			submit(&task{path: w.root, file: file})
+			return nil
+		case errors.Is(err, files.ErrSpecial), errors.Is(err, fs.ErrPermission) && !w.rootIsDir():
 			return fmt.Errorf("cannot search %s: %w", w.show(w.root), err)
 		}
-		submit(&task{path: w.root, file: file})
-		return nil
 	}
 	return w.run(ctx, func(e entry) bool {
 		if e.Type().IsRegular() && included(e) {

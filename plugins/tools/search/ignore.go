@@ -1,16 +1,17 @@
 package search
 
 import (
+	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
+	"github.com/belay-harness/belay/plugins/files"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -90,21 +91,21 @@ func (ig *ignores) ignored(path string, isDir bool) bool {
 
 // inherited gathers the rules that reach a directory from its repository's root,
 // or from the workspace if it is in none. To name an ignored directory is to want it searched.
-func inherited(dir, workspace string) *ignores {
+func inherited(disk files.Files, dir, workspace string) *ignores {
 	var above []string
 	top := 0
-	for at := dir; at != "/" && !isRepository(at); {
+	for at := dir; at != "/" && !isRepository(disk, at); {
 		at = filepath.Dir(at)
-		if above = append(above, at); at == workspace || isRepository(at) {
+		if above = append(above, at); at == workspace || isRepository(disk, at) {
 			top = len(above)
 		}
 	}
 	var ig *ignores
 	for i, at := range slices.Backward(above[:top]) {
-		if isRepository(at) {
-			ig = excludes(at)
+		if isRepository(disk, at) {
+			ig = excludes(disk, at)
 		}
-		ig = ig.with(at, textOf(paths.Open(filepath.Join(at, ".gitignore"))))
+		ig = ig.with(at, textOf(files.Open(disk, filepath.Join(at, ".gitignore"))))
 		below := dir
 		if i > 0 {
 			below = above[i-1]
@@ -116,19 +117,22 @@ func inherited(dir, workspace string) *ignores {
 	return ig
 }
 
-func isRepository(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, ".git"))
-	return err == nil
+func isRepository(disk files.Files, dir string) bool {
+	file, _, err := files.Open(disk, filepath.Join(dir, ".git"))
+	if err == nil {
+		_ = file.Close()
+	}
+	return err == nil || errors.Is(err, files.ErrDirectory) || errors.Is(err, files.ErrSymlink)
 }
 
 // excludes returns the rules that a repository starts with, also if it is a worktree or a submodule.
-func excludes(root string) *ignores {
+func excludes(disk files.Files, root string) *ignores {
 	read := func(path string) string {
-		resolved, err := paths.Resolve(session.Settings{}, path)
+		resolved, err := disk.Resolve(path)
 		if err != nil {
 			return ""
 		}
-		return textOf(paths.Open(resolved))
+		return textOf(files.Open(disk, resolved))
 	}
 	git := filepath.Join(root, ".git")
 	if elsewhere, ok := strings.CutPrefix(read(git), "gitdir: "); ok {
@@ -139,7 +143,7 @@ func excludes(root string) *ignores {
 }
 
 // textOf reads a file that has just been opened. One that cannot be read holds no rules.
-func textOf(file *os.File, _ fs.FileInfo, err error) string {
+func textOf(file io.ReadCloser, _ fs.FileInfo, err error) string {
 	if err != nil {
 		return ""
 	}

@@ -1,14 +1,16 @@
-// Package search gives the model glob and grep. Both walk the host's files in
+// Package search gives the model glob and grep. Both walk the job's files in
 // order of name, as git sees them, and follow no symlink.
 package search
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/files"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/tools"
 )
@@ -33,9 +35,19 @@ var Plugin = kernel.Define("tool-search", kernel.NoConfig{}, func(c *kernel.Cont
 			Plan: planGrep, Run: s.grep,
 		}),
 	)
-}, host.Key)
+}, host.Key, files.Key)
 
 type searcher struct{ home home.Home }
+
+// plan says that the call reads what a name leads to.
+func plan(ctx context.Context, call *tools.Call, name string) (tools.Action, error) {
+	disk, err := files.Of(ctx, call.Job)
+	if err != nil {
+		return tools.Action{}, err
+	}
+	path, err := disk.Resolve(name)
+	return tools.Action{Effect: tools.Reads, Path: path}, err
+}
 
 // results is a call's output, up to the limits.
 type results struct {

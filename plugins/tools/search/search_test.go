@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/plugins/files/local"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/plugins/tools/search"
@@ -31,7 +32,7 @@ type tree struct {
 }
 
 func open(t testing.TB, s session.Settings) tree {
-	w := testkit.Start(t, testkit.AllowAll, testkit.Row(t, search.Plugin, ""))
+	w := testkit.Start(t, testkit.AllowAll, testkit.Row(t, local.Plugin, ""), testkit.Row(t, search.Plugin, ""))
 	return tree{w, t, w.Submit(s)}
 }
 

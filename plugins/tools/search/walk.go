@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay-harness/belay/plugins/files"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/tools"
-	"github.com/belay-harness/belay/plugins/tools/files/paths"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -24,13 +25,14 @@ var errSlow = errors.New("the search took too long")
 // entry is something that a walk has found. Its dir is open until the visit returns.
 type entry struct {
 	fs.DirEntry
-	dir      *paths.Dir
+	dir      files.Dir
 	path     string
 	relative string // to the root of the walk
 }
 
 // walk visits what lies under a directory, but for what is ignored or hidden.
 type walk struct {
+	disk     files.Files
 	settings session.Settings
 	root     string
 	hidden   paths.Hidden
@@ -39,9 +41,15 @@ type walk struct {
 	unreadable skipped
 }
 
-func (s searcher) newWalk(call *tools.Call) *walk {
+func (s searcher) newWalk(ctx context.Context, call *tools.Call) (*walk, error) {
+	disk, err := files.Of(ctx, call.Job)
 	settings := call.Job.Settings
-	return &walk{settings: settings, root: call.Action.Path, hidden: paths.HiddenFrom(s.home, settings), depth: maxDepth}
+	return &walk{disk: disk, settings: settings, root: call.Action.Path, hidden: paths.HiddenFrom(s.home, settings), depth: maxDepth}, err
+}
+
+func (w *walk) rootIsDir() bool {
+	dir, err := w.disk.OpenDir(w.root)
+	return err == nil && dir.Close() == nil
 }
 
 // run calls visit for each entry in order, until it returns false or ctx ends.
@@ -49,17 +57,17 @@ func (w *walk) run(ctx context.Context, visit func(entry) bool) error {
 	if w.hidden.Holds(w.root) {
 		return fmt.Errorf("%s is hidden from jobs", w.root)
 	}
-	dir, err := paths.OpenDir(w.root)
+	dir, err := w.disk.OpenDir(w.root)
 	if err != nil {
 		return fmt.Errorf("cannot search %s: %w", w.show(w.root), err)
 	}
 	defer dir.Close()
-	w.enter(ctx, dir, w.root, inherited(w.root, w.settings.Workspace), 1, visit)
+	w.enter(ctx, dir, w.root, inherited(w.disk, w.root, w.settings.Workspace), 1, visit)
 	return nil
 }
 
-func (w *walk) enter(ctx context.Context, dir *paths.Dir, path string, ig *ignores, depth int, visit func(entry) bool) bool {
-	found, err := dir.ReadDir(-1)
+func (w *walk) enter(ctx context.Context, dir files.Dir, path string, ig *ignores, depth int, visit func(entry) bool) bool {
+	found, err := dir.List()
 	if err != nil {
 		w.unreadable.add(w.show(path))
 	}
@@ -67,7 +75,7 @@ func (w *walk) enter(ctx context.Context, dir *paths.Dir, path string, ig *ignor
 	for _, e := range found { // in this order, by their names
 		switch e.Name() {
 		case ".git":
-			ig = excludes(path)
+			ig = excludes(w.disk, path)
 		case ".gitignore":
 			ig = ig.with(path, textOf(dir.Open(".gitignore")))
 		}

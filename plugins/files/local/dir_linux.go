@@ -1,4 +1,4 @@
-package paths
+package local
 
 import "golang.org/x/sys/unix"
 

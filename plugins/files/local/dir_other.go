@@ -1,6 +1,6 @@
 //go:build !linux
 
-package paths
+package local
 
 import "golang.org/x/sys/unix"
 
