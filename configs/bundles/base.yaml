@@ -31,5 +31,7 @@ patch:
       - {id: prompt, name: prompt}
       - {id: pipeline, name: tool-pipeline}
       - {id: redact, name: redact}
+      - {id: trust, name: trust}
+      - {id: hooks, name: hooks}
       - {id: policy, name: policy}
       - {id: ask, name: tool-ask}

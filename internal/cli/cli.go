@@ -59,7 +59,7 @@ func Main(catalogue []kernel.Plugin) int {
 	group("start", "Start a job:", runCommand(), submitCommand(), demoCommand())
 	group("watch", "Watch jobs:", waitCommand(), attachCommand(), lsCommand(), showCommand(), logCommand(), approvalsCommand())
 	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), cancelCommand())
-	group("machine", "Look after this machine:", loginCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())
+	group("machine", "Look after this machine:", loginCommand(), trustCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())
 
 	// Whatever fails before a command's own code begins is a mistake in how it was called.
 	began := false
