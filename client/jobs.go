@@ -133,9 +133,9 @@ func (c *Client) Pause(ctx context.Context, id string) (Job, error) {
 	return c.command(ctx, id, "pause")
 }
 
-// Resume ends a pause, whatever its cause. The job goes on from the same step.
-func (c *Client) Resume(ctx context.Context, id string) (Job, error) {
-	return c.command(ctx, id, "resume")
+// Resume ends a pause, whatever its cause, and can change the job's budget. The job goes on from the same step.
+func (c *Client) Resume(ctx context.Context, id string, r Resumption) (Job, error) {
+	return act(ctx, c, id, "resume", &r, &r.Sender)
 }
 
 func (c *Client) command(ctx context.Context, id, name string) (Job, error) {

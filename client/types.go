@@ -49,6 +49,12 @@ type Decision struct {
 	Sender
 }
 
+// Resumption ends a pause.
+type Resumption struct {
+	Budget session.Budget `json:"budget,omitzero"` // the limits that it sets replace the job's
+	Sender
+}
+
 // Login stores a provider's key for the endpoint that Env names, or else the provider's own.
 type Login struct {
 	Provider string `json:"provider,omitempty"` // the default is the profile's first

@@ -258,7 +258,7 @@ func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 	})
 	r = serialRig(t, binary, testkit.Dir(t), steps())
 	r.env = append(r.env, "OPENAI_BASE_URL="+url)
-	job := r.submit(onHost("submit", "go")...)
+	job := r.submit(onHost("submit", "--model", "boundless", "--max-tokens", "1000000000000", "go")...)
 	done, err := r.client().Wait(t.Context(), job)
 	if err != nil || done.Status != session.StatusCompleted || done.Steps != *longSteps || done.Turns != 1 {
 		t.Fatalf("%+v, %v", done, err)
@@ -280,7 +280,7 @@ func serveSteps(t *testing.T, more func(requestBytes int64) bool) string {
 		size, _ := io.Copy(io.Discard, r.Body)
 		delta := `{"content":"done"}`
 		if more(size) {
-			delta = `{"tool_calls":[{"function":{"name":"bash","arguments":"{\"command\":\"echo step\"}"}}]}`
+			delta = fmt.Sprintf(`{"tool_calls":[{"function":{"name":"bash","arguments":"{\"command\":\"echo %d\"}"}}]}`, size)
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
 		fmt.Fprintf(w, `data: {"choices":[{"delta":%s,"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n", delta)

@@ -140,6 +140,7 @@ type ToolResult struct {
 	Key     CallKey `json:"call"`
 	Attempt int64   `json:"attempt,omitempty"`
 	Outcome
+	Whole string `json:"whole,omitempty"` // the text before it was cut to fit
 }
 
 func (*ToolResult) EventType() string { return "tool/result" }
@@ -150,14 +151,15 @@ func (d *ToolResult) apply(s *State, e Event) error {
 		return ErrStale
 	}
 	call.Result = d
-	call.message = &Message{Seq: e.Seq, Role: Tool, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text}}
+	call.message = &Message{Seq: e.Seq, Role: Tool, Key: d.Key, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text}}
+	s.Results[d.Key] = e.Seq
 	maps.Copy(s.Files, d.Files)
 	if d.Todos != nil {
 		s.Todos = d.Todos
 	}
 	if s.Step.answered() { // the model sees results together, in the order that it asked
 		for _, c := range s.Step.Calls {
-			s.View = append(s.View, c.message)
+			s.show(c.message)
 		}
 	}
 	return nil

@@ -64,6 +64,7 @@ var blanks = byType(
 	blank[Started], blank[Queued], blank[CancelRequested], blank[Paused], blank[Resumed], blank[Configured], blank[Notice],
 	blank[TurnStart], blank[TurnEnd], blank[StepStart], blank[StepEnd], blank[UserMessage],
 	blank[Header], blank[RequestStart], blank[RequestFailed], blank[Chunk], blank[Reply], blank[Usage],
+	blank[Rebudgeted], blank[Summarised], blank[Compacted], blank[Pruned],
 	blank[ToolCall], blank[ToolStarted], blank[ToolAttached], blank[ToolResult], blank[Asked], blank[Decided],
 )
 

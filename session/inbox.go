@@ -109,15 +109,14 @@ func (d *UserMessage) apply(s *State, e Event) error {
 	if !s.Step.Open || s.Step.Reply != nil || s.Step.Attempt != 0 {
 		return ErrStale
 	}
-	from, to := len(s.View), len(s.View)
-	if span := d.Replaces; span != nil {
-		from, to = s.viewIndex(span.First), s.viewIndex(span.Last)+1
-		if from < 0 || to <= from || s.View[from].Role == Tool || to < len(s.View) && s.View[to].Role == Tool {
-			return fmt.Errorf("messages %d to %d are not a run of whole exchanges", span.First, span.Last)
-		}
-		s.View = slices.Clone(s.View) // a request in flight may hold the old one
+	message := &Message{Seq: e.Seq, Role: User, Fact: d.Fact, Content: Content{Text: d.Text}}
+	if span := d.Replaces; span == nil {
+		s.show(message)
+	} else if from, to := s.viewIndex(span.First), s.viewIndex(span.Last)+1; from < to && s.canCut(from) && s.canCut(to) {
+		s.rewrite(slices.Concat(s.View[:from], []*Message{message}, s.View[to:]))
+	} else {
+		return fmt.Errorf("messages %d to %d are not a run of whole exchanges", span.First, span.Last)
 	}
-	s.View = slices.Replace(s.View, from, to, &Message{Seq: e.Seq, Role: User, Fact: d.Fact, Content: Content{Text: d.Text}})
 	if d.Fact != "" {
 		s.Facts[d.Fact] = d.Text
 	}

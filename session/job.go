@@ -25,7 +25,7 @@ func (d *Started) apply(s *State, e Event) error {
 		return fmt.Errorf("job %s has format %d, and this Belay reads up to %d: upgrade Belay", d.Job, d.Format, Format)
 	}
 	*s = State{
-		ID: d.Job, Settings: d.Settings, Created: e.Time,
+		ID: d.Job, Settings: d.Settings, Budget: d.Settings.Budget, Created: e.Time, Results: map[CallKey]int64{},
 		Facts: map[string]string{}, Files: map[string]string{}, Settled: map[string]*Decided{},
 		inputs: map[string]bool{}, callIDs: map[string]bool{},
 	}
@@ -68,6 +68,8 @@ const (
 	QuotaSpent   Cause = "quota"
 	RateLimited  Cause = "rate-limit"
 	Outage       Cause = "outage"
+	OverBudget   Cause = "budget"
+	Repeating    Cause = "loop"
 	NoSandbox    Cause = "sandbox"
 	Unconfigured Cause = "profile" // the profile lacks something that the job was started with
 )
@@ -117,7 +119,7 @@ func (d *Resumed) apply(s *State, e Event) error {
 	}
 	s.Pause, s.Step.RetryAt = nil, time.Time{}
 	if !d.Timer {
-		s.Step.Failures = 0
+		s.Step.Failures, s.Resumed = 0, e.Seq
 	}
 	return nil
 }
@@ -140,8 +142,14 @@ func (d *Configured) apply(s *State, _ Event) error {
 // such as the progress of an image pull.
 type Notice struct {
 	Text string `json:"text"`
+	Once string `json:"once,omitempty"` // names a warning that is given once in a job
 }
 
 func (*Notice) EventType() string { return "notice" }
 
-func (*Notice) apply(*State, Event) error { return nil }
+func (d *Notice) apply(s *State, _ Event) error {
+	if d.Once != "" {
+		s.Warned = append(s.Warned, d.Once)
+	}
+	return nil
+}

@@ -20,7 +20,8 @@ type Message struct {
 	Seq  int64 // of the event that it came from
 	Role Role
 	Content
-	CallID  string // of the call that a tool's message answers
+	Key     CallKey // of the call that a tool's message answers,
+	CallID  string  // and its id
 	IsError bool
 	Fact    string // as in [UserMessage]
 

@@ -41,7 +41,7 @@ func (d *RequestStart) apply(s *State, e Event) error {
 	case s.Held():
 		return ErrHeld
 	}
-	s.Step.Attempt, s.Step.RetryAt = e.Seq, time.Time{}
+	s.Step.Attempt, s.Step.RetryAt, s.Step.Bytes = e.Seq, time.Time{}, s.Size()
 	return nil
 }
 
@@ -66,10 +66,11 @@ func (d *Chunk) apply(s *State, _ Event) error { return s.fence(d.Attempt) }
 
 // RequestFailed ends an attempt that brought no reply.
 type RequestFailed struct {
-	Attempt int64     `json:"attempt"`
-	Error   string    `json:"error"`
-	RetryAt time.Time `json:"retry_at,omitzero"`
-	Model   string    `json:"model,omitempty"` // the model to use from here to the end of the turn
+	Attempt  int64     `json:"attempt"`
+	Error    string    `json:"error"`
+	Overflow bool      `json:"overflow,omitempty"` // the request did not fit the context window
+	RetryAt  time.Time `json:"retry_at,omitzero"`
+	Model    string    `json:"model,omitempty"` // the model to use from here to the end of the turn
 }
 
 func (*RequestFailed) EventType() string { return "request/failed" }
@@ -80,6 +81,9 @@ func (d *RequestFailed) apply(s *State, _ Event) error {
 	}
 	s.Step.Attempt, s.Step.RetryAt = 0, d.RetryAt
 	s.Step.Failures++
+	if d.Overflow {
+		s.Ceiling, s.Step.Overflowed = s.Step.Bytes, true
+	}
 	if d.Model != "" {
 		s.Turn.Model = d.Model
 	}
@@ -111,32 +115,7 @@ func (d *Reply) apply(s *State, e Event) error {
 	}
 	s.Step.Attempt, s.Step.Reply = 0, d
 	s.Turn.Answer, s.Turn.Cut = d.Text, s.Turn.Cut || d.Cut
-	s.View = append(s.View, &Message{Seq: e.Seq, Role: Assistant, Content: d.Content})
+	s.show(&Message{Seq: e.Seq, Role: Assistant, Content: d.Content})
 	s.Steps++
-	return nil
-}
-
-// Usage is what a request cost or, in a state, what all have cost.
-type Usage struct {
-	PromptTokens     int      `json:"prompt_tokens"` // cached ones included
-	CompletionTokens int      `json:"completion_tokens"`
-	CachedTokens     int      `json:"cached_tokens"`
-	CostUSD          *float64 `json:"cost_usd"` // nil unless the provider reports it
-}
-
-func (*Usage) EventType() string { return "usage" }
-
-func (d *Usage) apply(s *State, _ Event) error {
-	s.Context = d.PromptTokens + d.CompletionTokens
-	s.Usage.PromptTokens += d.PromptTokens
-	s.Usage.CompletionTokens += d.CompletionTokens
-	s.Usage.CachedTokens += d.CachedTokens
-	if d.CostUSD != nil {
-		total := *d.CostUSD
-		if s.Usage.CostUSD != nil {
-			total += *s.Usage.CostUSD
-		}
-		s.Usage.CostUSD = &total
-	}
 	return nil
 }

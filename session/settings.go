@@ -29,6 +29,8 @@ type Settings struct {
 	FallbackModels []string `json:"fallback_models,omitempty"`
 	ContextWindow  int      `json:"context_window,omitempty"` // in tokens; 0 if not known
 
+	Budget Budget `json:"budget,omitzero"` // as it was submitted
+
 	Workspace string `json:"workspace"`         // absolute, with symlinks resolved
 	HomeID    string `json:"home_id,omitempty"` // of the Belay home whose worker can reach the workspace
 

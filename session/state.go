@@ -30,21 +30,35 @@ type State struct {
 	Pause      *Paused
 	Cancelling bool
 
+	Completed int64 // the seq at which a turn last completed
+	Resumed   int64 // the seq at which a person last resumed the job
+
 	Revision string // of the profile
 	Header   *Header
 	View     []*Message // what the model sees
+	Rewrites int        // how often that has changed other than by growing
+	Draft    Summarised // towards the next compaction
+	Ceiling  int        // the size of the latest request that overflowed
+	Last     Measure    // of the latest request that was answered
 
-	Steps      int // replies, over all turns
-	Usage      Usage
-	Context    int               // tokens in the latest request and its reply
+	Budget Budget
+	Steps  int // replies, over all turns
+	Usage  Usage
+	Tokens int // in all, with a guess for each request that the provider did not count
+	Worked time.Duration
+	Day    Day
+
+	Results    map[CallKey]int64 // the seq of each call's result
 	Facts      map[string]string // the latest text of each fact that the model was told
 	Files      map[string]string // by path, the digest of each file as the model last saw it
 	Todos      []Todo
+	Warned     []string // see [Notice.Once]
 	Remembered []string // allow rules from approvals
 	Settled    map[string]*Decided
 
-	inputs  map[string]bool
-	callIDs map[string]bool
+	viewSize int
+	inputs   map[string]bool
+	callIDs  map[string]bool
 }
 
 // Apply advances the state by the next event. If it returns an error, the state is unchanged.
@@ -59,12 +73,13 @@ func (s *State) Apply(e Event) error {
 	if _, start := data.(*Started); start != (e.Seq == 1) {
 		return fmt.Errorf("event %d is %s, but a log has session/start first and only there", e.Seq, e.Type)
 	}
+	worked := s.worked(e, data)
 	if known, ok := data.(change); ok {
 		if err := known.apply(s, e); err != nil {
 			return fmt.Errorf("%s: %w", e.Type, err)
 		}
 	}
-	s.Seq, s.Updated = e.Seq, e.Time
+	s.Seq, s.Updated, s.Worked = e.Seq, e.Time, s.Worked+worked
 	return nil
 }
 

@@ -28,22 +28,25 @@ func (s Status) Finished() bool {
 
 // Summary is a job at a glance. Stores keep the latest, so that listing jobs reads no log.
 type Summary struct {
-	ID       string    `json:"id"`
-	Status   Status    `json:"status"`
-	Reason   string    `json:"reason"` // why it is not running, unless it completed
-	Answer   string    `json:"answer"`
-	Steps    int       `json:"steps"`
-	Usage    Usage     `json:"usage"`
-	Pending  []Asked   `json:"pending"`
-	ResumeAt time.Time `json:"resume_at,omitzero"` // when a pause ends by itself
-	Title    string    `json:"title"`
-	Turns    int       `json:"turns"`
-	Context  int       `json:"context_tokens"`
-	Todos    []Todo    `json:"todos,omitempty"`
-	Settings Settings  `json:"settings"`
-	Created  time.Time `json:"created"`
-	Updated  time.Time `json:"updated"`
-	Seq      int64     `json:"seq"` // of the last event that it reflects
+	ID       string        `json:"id"`
+	Status   Status        `json:"status"`
+	Reason   string        `json:"reason"` // why it is not running, unless it completed
+	Answer   string        `json:"answer"`
+	Steps    int           `json:"steps"`
+	Usage    Usage         `json:"usage"`
+	Pending  []Asked       `json:"pending"`
+	ResumeAt time.Time     `json:"resume_at,omitzero"` // when a pause ends by itself
+	Title    string        `json:"title"`
+	Turns    int           `json:"turns"`
+	Context  int           `json:"context_tokens"`
+	Budget   Budget        `json:"budget"`
+	Worked   time.Duration `json:"worked_ns"`
+	Day      Day           `json:"day,omitzero"`
+	Todos    []Todo        `json:"todos,omitempty"`
+	Settings Settings      `json:"settings"`
+	Created  time.Time     `json:"created"`
+	Updated  time.Time     `json:"updated"`
+	Seq      int64         `json:"seq"` // of the last event that it reflects
 }
 
 // NeedsPerson reports whether the job will go no further until someone acts.
@@ -55,7 +58,8 @@ func (s Summary) NeedsPerson() bool {
 func (s *State) Summary() Summary {
 	sum := Summary{
 		ID: s.ID, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
-		Context: s.Context, Todos: s.Todos, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
+		Context: s.Last.PromptTokens + s.Last.CompletionTokens, Budget: s.Budget, Worked: s.Worked, Day: s.Day,
+		Todos: s.Todos, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
 	}
 	switch end := s.Turn.End; {
 	case s.Pause != nil:

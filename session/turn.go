@@ -18,13 +18,15 @@ type Turn struct {
 
 // Step is the state of a step.
 type Step struct {
-	Number   int
-	Open     bool
-	Attempt  int64 // the epoch of the request in flight, or 0
-	Failures int   // failed requests since the step began, or a person resumed it
-	RetryAt  time.Time
-	Reply    *Reply
-	Calls    []*Call
+	Number     int
+	Open       bool
+	Attempt    int64 // the epoch of the request in flight, or 0
+	Failures   int   // failed requests since the step began, or a person resumed it
+	RetryAt    time.Time
+	Bytes      int // the size of its latest request
+	Overflowed bool
+	Reply      *Reply
+	Calls      []*Call
 }
 
 // Unfinished lists the step's calls that have no result.
@@ -93,7 +95,7 @@ type TurnEnd struct {
 
 func (*TurnEnd) EventType() string { return "turn/end" }
 
-func (d *TurnEnd) apply(s *State, _ Event) error {
+func (d *TurnEnd) apply(s *State, e Event) error {
 	switch {
 	case !s.Turn.Open || s.Step.Open || d.Turn != s.Turn.Number:
 		return ErrStale
@@ -104,6 +106,9 @@ func (d *TurnEnd) apply(s *State, _ Event) error {
 		return err
 	}
 	s.Turn.Open, s.Turn.End, s.Cancelling = false, *d, false
+	if d.Reason == EndCompleted {
+		s.Completed = e.Seq
+	}
 	if !s.Open() {
 		s.Pause = nil
 	}

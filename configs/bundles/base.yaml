@@ -22,11 +22,29 @@ patch:
         config:
           name: deepseek
           endpoint: https://api.deepseek.com
-          model: deepseek-chat
+          model: deepseek-flash
           key_variable: DEEPSEEK_API_KEY
           endpoint_variable: DEEPSEEK_BASE_URL
+      # List prices of November 2026: standard service, and DeepSeek's peak hours.
+      - id: models
+        name: models
+        config:
+          models:
+            gpt-5: {window: 272000, input: 1.25, cached: 0.125, output: 10}
+            gpt-5-mini: {window: 272000, input: 0.25, cached: 0.025, output: 2}
+            gpt-5-nano: {window: 272000, input: 0.05, cached: 0.005, output: 0.4}
+            gpt-5.5: {window: 272000, input: 5, cached: 0.5, output: 30}
+            gpt-4.1: {window: 1000000, input: 2, cached: 0.5, output: 8}
+            gpt-4o: {window: 128000, input: 2.5, cached: 1.25, output: 10}
+            gpt-4o-mini: {window: 128000, input: 0.15, cached: 0.075, output: 0.6}
+            o3: {window: 200000, input: 2, cached: 0.5, output: 8}
+            deepseek-flash: {window: 1000000, input: 0.3, cached: 0.006, output: 1.2}
+            deepseek-v4-pro: {window: 1000000, input: 1.32, cached: 0.044, output: 3.96}
 
       - {id: loop, name: loop}
+      - {id: budget, name: budget}
+      - {id: repeat, name: repeat}
+      - {id: compaction, name: compaction}
       - {id: retry, name: retry}
       - {id: prompt, name: prompt}
       - {id: pipeline, name: tool-pipeline}

@@ -38,7 +38,15 @@ func jobFlags(f *pflag.FlagSet, s *session.Settings) {
 	f.StringArrayVar(&s.Allow, "allow", nil, "a `rule` for calls that need not ask, such as 'bash(go test)'")
 	f.StringArrayVar(&s.Ask, "ask", nil, "a `rule` for calls that must ask")
 	f.StringArrayVar(&s.Deny, "deny", nil, "a `rule` for calls that may not run")
+	budgetFlags(f, &s.Budget)
 	f.BoolVar(&s.Unattended, "unattended", false, "deny whatever would ask, and cancel the job if this command is interrupted")
+}
+
+func budgetFlags(f *pflag.FlagSet, b *session.Budget) {
+	f.IntVar(&b.Steps, "max-steps", 0, "pause the job after this many `steps` in all")
+	f.IntVar(&b.Tokens, "max-tokens", 0, "pause it at this many `tokens` in all")
+	f.Float64Var(&b.CostUSD, "max-cost", 0, "pause it at this many US `dollars` in all")
+	f.DurationVar(&b.Time, "max-time", 0, "pause it after this much work, such as 90m; waiting does not count")
 }
 
 type daemonSettings struct {

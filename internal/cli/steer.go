@@ -82,9 +82,12 @@ func pauseCommand() *cobra.Command {
 }
 
 func resumeCommand() *cobra.Command {
-	return command("resume JOB", "Go on from the step at which a job paused", 1, 1, func(in invocation) error {
-		return acknowledge("")(in.Resume(in.ctx, in.args[0]))
+	var r client.Resumption
+	command := command("resume JOB", "Go on from the step at which a job paused, with any new limits", 1, 1, func(in invocation) error {
+		return acknowledge("")(in.Resume(in.ctx, in.args[0], r))
 	})
+	budgetFlags(command.Flags(), &r.Budget)
+	return command
 }
 
 func cancelCommand() *cobra.Command {

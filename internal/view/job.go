@@ -7,6 +7,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay-harness/belay/session"
 )
 
@@ -18,14 +20,15 @@ var statusColours = map[session.Status]colour{
 // List writes a line for each job.
 func List(w io.Writer, jobs []session.Summary) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tSTATUS\tAGE\tSTEPS\tTOKENS\tTASK")
+	fmt.Fprintln(table, "ID\tSTATUS\tAGE\tSTEPS\tTOKENS\tCACHED\tCOST\tTASK")
 	for _, job := range jobs {
 		task := Line(job.Title, 50)
 		if job.Reason != "" && job.Status != session.StatusCancelled {
 			task += " [" + Line(job.Reason, 120) + "]"
 		}
 		tokens := count(job.Usage.PromptTokens + job.Usage.CompletionTokens)
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", job.ID, job.Status, Duration(time.Since(job.Created)), job.Steps, tokens, task)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n",
+			job.ID, job.Status, Duration(time.Since(job.Created)), job.Steps, tokens, cached(job.Usage), cost(job.Usage), task)
 	}
 	return table.Flush()
 }
@@ -47,7 +50,8 @@ func (p Palette) Job(job session.Summary) string {
 	field("sandbox", confinement(job.Settings))
 	field("created", job.Created.Local().Format(time.DateTime))
 	field("updated", job.Updated.Local().Format(time.DateTime))
-	field("used", spent(job))
+	field("used", spent(job)+" · "+Duration(job.Worked)+" at work")
+	field("budget", limits("", job.Budget))
 	if len(job.Todos) > 0 {
 		b.WriteString("\n" + p.todos(job.Todos))
 	}
@@ -95,7 +99,24 @@ func confinement(s session.Settings) string {
 
 // Heading is the line that says what a job runs on.
 func (p Palette) Heading(id string, s session.Settings) string {
-	return p.paint(dim, fmt.Sprintf("job %s · %s · %s · %s", id, Safe(s.Model), confinement(s), Safe(s.Workspace))) + "\n"
+	return p.paint(dim, fmt.Sprintf("job %s · %s · %s · %s", id, Safe(s.Model), confinement(s), Safe(s.Workspace))+limits(" · budget ", s.Budget)) + "\n"
+}
+
+func limits(prefix string, b session.Budget) string {
+	var parts []string
+	add := func(set bool, limit string) {
+		if set {
+			parts = append(parts, limit)
+		}
+	}
+	add(b.CostUSD > 0, fmt.Sprintf("$%g", b.CostUSD))
+	add(b.Tokens > 0, count(b.Tokens)+" tokens")
+	add(b.Steps > 0, english.Plural(b.Steps, "step", ""))
+	add(b.Time > 0, Duration(b.Time))
+	if parts == nil {
+		return ""
+	}
+	return prefix + strings.Join(parts, ", ")
 }
 
 // Ending is the line that says how a job finished, that long after it began.

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"golang.org/x/term"
 
@@ -144,21 +145,32 @@ func count(n int) string {
 	switch {
 	case n < 1000:
 		return fmt.Sprint(n)
-	case n < 999_950:
-		return fmt.Sprintf("%.1fk", float64(n)/1e3)
+	case n < 1e6:
+		return humanize.FtoaWithDigits(float64(n)/1e3, 1) + "k"
 	}
-	return fmt.Sprintf("%.1fM", float64(n)/1e6)
+	return humanize.FtoaWithDigits(float64(n)/1e6, 1) + "M"
+}
+
+func cached(u session.Usage) string {
+	return fmt.Sprintf("%d%%", 100*u.CachedTokens/max(u.PromptTokens, 1))
+}
+
+func cost(u session.Usage) string {
+	if u.CostUSD == nil {
+		return "-"
+	}
+	return fmt.Sprintf("$%.2f", u.Cost())
 }
 
 // spent says what a job has used.
 func spent(job session.Summary) string {
 	usage := job.Usage
 	parts := []string{english.Plural(job.Steps, "step", ""), count(usage.PromptTokens+usage.CompletionTokens) + " tokens"}
-	if usage.CachedTokens > 0 && usage.PromptTokens > 0 {
-		parts[1] += fmt.Sprintf(" (%d%% cached)", 100*usage.CachedTokens/usage.PromptTokens)
+	if usage.CachedTokens > 0 {
+		parts[1] += " (" + cached(usage) + " cached)"
 	}
 	if usage.CostUSD != nil {
-		parts = append(parts, fmt.Sprintf("$%.2f", *usage.CostUSD))
+		parts = append(parts, cost(usage))
 	}
 	if window := job.Settings.ContextWindow; window > 0 {
 		parts = append(parts, fmt.Sprintf("context %d%% full", 100*job.Context/window))

@@ -100,6 +100,10 @@ func (t *Transcript) Event(e session.Event) error {
 		t.Screen.Print(t.Screen.Pause(session.Summary{Reason: d.Reason, ResumeAt: d.Until}))
 	case *session.Resumed:
 		t.note(dim, "", "resumed")
+	case *session.Pruned:
+		t.note(dim, "", "the context is nearly full: old tool output was removed from it")
+	case *session.Compacted:
+		t.note(dim, "", fmt.Sprintf("the context is nearly full: %d messages were replaced by a summary", d.Messages))
 	case *session.Configured:
 		if len(d.Changed) > 0 {
 			t.note(dim, "", "the profile has changed: "+strings.Join(d.Changed, ", "))
@@ -175,7 +179,8 @@ func (t *Transcript) result(d *session.ToolResult, at time.Time) {
 		if *d.ExitCode != 0 {
 			outcome = s.paint(red, fmt.Sprint("exit ", *d.ExitCode))
 		}
-		s.Print(s.block(tail(d.Text), 0, all(dim)) + "  " + s.paint(dim, "└ ") + outcome + s.paint(dim, " · "+Duration(took)) + "\n")
+		output := strings.TrimSuffix(d.Text, fmt.Sprintf("[exit code %d]", *d.ExitCode))
+		s.Print(s.block(tail(output), 0, all(dim)) + "  " + s.paint(dim, "└ ") + outcome + s.paint(dim, " · "+Duration(took)) + "\n")
 	}
 }
 

@@ -70,6 +70,11 @@ type Failed struct {
 	Failures int // of this step so far, this one included
 }
 
+// Recover asks the [RequestError] listeners what should follow.
+func (f Failed) Recover(ctx context.Context) (Recovery, error) {
+	return RequestError.Run(ctx, f.Job.Scope, f, func(context.Context, Failed) (Recovery, error) { return Recovery{}, nil })
+}
+
 // Recovery is what follows a failure. The zero value fails the turn.
 type Recovery struct {
 	Retry bool

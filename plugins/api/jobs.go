@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/agent/budget"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
@@ -39,9 +40,9 @@ func (a *api) show(r *http.Request, _ struct{}) (client.Job, error) {
 	return jobs[0], nil
 }
 
-// input commits the event that decide chooses for the job, unless it chooses none or the
-// sender has sent it before. The sender's key and variables count from here on.
-func (a *api) input(r *http.Request, from client.Sender, decide func(*session.State) (session.Data, error)) (client.Job, error) {
+// input commits the events that decide chooses for the job, unless the
+// sender has sent this before. The sender's key and variables count from here on.
+func (a *api) input(r *http.Request, from client.Sender, decide func(*session.State) ([]session.Data, error)) (client.Job, error) {
 	a.host.Profile.Refresh() // what was saved before this input holds for what it sets going
 	ctx := r.Context()
 	found, err := a.show(r, struct{}{})
@@ -57,11 +58,7 @@ func (a *api) input(r *http.Request, from client.Sender, decide func(*session.St
 			if s.HasInput(from.Input) {
 				return nil, nil
 			}
-			data, err := decide(s)
-			if data == nil {
-				return nil, err
-			}
-			return []session.Data{data}, err
+			return decide(s)
 		})
 	})
 	if err != nil {
@@ -78,8 +75,8 @@ func (a *api) send(r *http.Request, m client.Message) (client.Job, error) {
 	if err := client.CheckText("message", m.Text); err != nil {
 		return client.Job{}, err
 	}
-	return a.input(r, m.Sender, func(*session.State) (session.Data, error) {
-		return &session.Queued{Origin: m.Origin, Delivery: m.Delivery, Text: m.Text}, nil
+	return a.input(r, m.Sender, func(*session.State) ([]session.Data, error) {
+		return []session.Data{&session.Queued{Origin: m.Origin, Delivery: m.Delivery, Text: m.Text}}, nil
 	})
 }
 
@@ -96,12 +93,12 @@ func (a *api) decide(r *http.Request, d client.Decision) (client.Job, error) {
 	if err != nil {
 		return client.Job{}, err
 	}
-	return a.input(r, d.Sender, func(s *session.State) (_ session.Data, err error) {
+	return a.input(r, d.Sender, func(s *session.State) (_ []session.Data, err error) {
 		decided := &session.Decided{Origin: d.Origin, Request: d.Request, Verdict: d.Verdict, Reason: d.Reason, Answer: d.Answer, Always: d.Always}
 		if d.Request == "" {
 			decided.Request, err = onlyRequest(s, d.Verdict)
 		}
-		return decided, err
+		return []session.Data{decided}, err
 	})
 }
 
@@ -127,31 +124,33 @@ func onlyRequest(s *session.State, verdict session.Verdict) (string, error) {
 }
 
 func (a *api) cancel(r *http.Request, from client.Sender) (client.Job, error) {
-	return a.input(r, from, func(s *session.State) (session.Data, error) {
+	return a.input(r, from, func(s *session.State) ([]session.Data, error) {
 		if !s.Open() {
 			return nil, nil
 		}
-		return &session.CancelRequested{Origin: from.Origin}, nil
+		return []session.Data{&session.CancelRequested{Origin: from.Origin}}, nil
 	})
 }
 
 func (a *api) pause(r *http.Request, from client.Sender) (client.Job, error) {
-	return a.input(r, from, func(s *session.State) (session.Data, error) {
+	return a.input(r, from, func(s *session.State) ([]session.Data, error) {
 		if !s.Open() || s.Cancelling {
 			return nil, errorf(client.Conflict, "job %s has nothing left to pause", s.ID)
 		}
-		return &session.Paused{Origin: from.Origin, Cause: session.ByPerson, Reason: cmp.Or(from.By, "a person") + " asked for a pause"}, nil
+		return []session.Data{&session.Paused{Origin: from.Origin, Cause: session.ByPerson, Reason: cmp.Or(from.By, "a person") + " asked for a pause"}}, nil
 	})
 }
 
-func (a *api) resume(r *http.Request, from client.Sender) (client.Job, error) {
-	return a.input(r, from, func(s *session.State) (session.Data, error) {
-		switch {
-		case s.Pause != nil:
-			return &session.Resumed{Origin: from.Origin}, nil
-		case s.Open():
-			return nil, nil
+func (a *api) resume(r *http.Request, in client.Resumption) (client.Job, error) {
+	return a.input(r, in.Sender, func(s *session.State) (data []session.Data, err error) {
+		if in.Budget != (session.Budget{}) {
+			data, err = []session.Data{&session.Rebudgeted{By: in.By, Budget: in.Budget}}, budget.Check(in.Budget, budget.Unpriced(a.scopeOf(s.Settings), s.Settings))
 		}
-		return nil, errorf(client.Conflict, "job %s is %s, and not paused: `belay send %s TEXT` gives it another turn", s.ID, s.Summary().Status, s.ID)
+		if s.Pause != nil {
+			data = append(data, &session.Resumed{Origin: in.Origin})
+		} else if !s.Open() && data == nil {
+			err = errorf(client.Conflict, "job %s is %s, and not paused: `belay send %s TEXT` gives it another turn", s.ID, s.Summary().Status, s.ID)
+		}
+		return data, err
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/bounds"
+	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/credentials"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/llm"
@@ -74,13 +75,11 @@ func (a *api) checkReach(s session.Settings) error {
 	return nil
 }
 
+func (a *api) scopeOf(s session.Settings) *kernel.Scope { return journal.ScopeOf(a.scope, s) }
+
 // secrets picks what a job may have from a sender's environment.
 func (a *api) secrets(settings session.Settings, env client.Env) credentials.Secrets {
-	scope := a.scope
-	if preset, found := journal.Presets.Find(scope, settings.Preset); found {
-		scope = preset.Scope
-	}
-	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(scope, settings), Env: map[string]string{}}
+	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(a.scopeOf(settings), settings), Env: map[string]string{}}
 	for _, name := range settings.Env {
 		if value, set := env[name]; set {
 			secrets.Env[name] = value

@@ -3,7 +3,10 @@ package catalogue
 
 import (
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent/budget"
+	"github.com/belay-harness/belay/plugins/agent/compact"
 	"github.com/belay-harness/belay/plugins/agent/loop"
+	"github.com/belay-harness/belay/plugins/agent/repeat"
 	"github.com/belay-harness/belay/plugins/agent/retry"
 	"github.com/belay-harness/belay/plugins/agent/rounds"
 	"github.com/belay-harness/belay/plugins/api"
@@ -12,6 +15,7 @@ import (
 	"github.com/belay-harness/belay/plugins/files/local"
 	"github.com/belay-harness/belay/plugins/hooks"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/llm/models"
 	"github.com/belay-harness/belay/plugins/llm/openai"
 	"github.com/belay-harness/belay/plugins/notify"
 	"github.com/belay-harness/belay/plugins/policy"
@@ -39,6 +43,7 @@ func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
 		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
 		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
+		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,

@@ -20,6 +20,14 @@ type Preset struct {
 	Rules func(session.Settings) session.Settings
 }
 
+// ScopeOf is the scope of a job with these settings, or the global one if its preset has gone.
+func ScopeOf(global *kernel.Scope, s session.Settings) *kernel.Scope {
+	if preset, found := Presets.Find(global, s.Preset); found {
+		return global.Enter(preset.Scope)
+	}
+	return global
+}
+
 // In returns the job as plugins are to see it: in its preset's scope, within the
 // given global one, which may be pinned. If the preset has gone, so have its
 // restrictions: the job is then returned as it was, with a pause for an error.

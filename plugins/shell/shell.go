@@ -104,11 +104,7 @@ var Plugin = kernel.Define("shell", defaults, func(c *kernel.Context, config Con
 
 // config is what now holds for a job with these settings.
 func (s *Shell) config(settings session.Settings) Config {
-	scope := s.plugin.Scope()
-	if preset, found := journal.Presets.Find(scope, settings.Preset); found {
-		scope = preset.Scope
-	}
-	if config, err := configKey.Find(scope); err == nil {
+	if config, err := configKey.Find(journal.ScopeOf(s.plugin.Scope(), settings)); err == nil {
 		return config
 	}
 	return defaults

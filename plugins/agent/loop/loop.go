@@ -106,7 +106,11 @@ func (l *loop) step(ctx context.Context, m moment) error {
 	entry := agent.Entry{Job: m.Job, StepKey: start.StepKey}
 	for _, item := range m.claimable {
 		start.Claims = append(start.Claims, item.Seq)
-		entry.Messages = append(entry.Messages, session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}})
+		message := session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}}
+		if item.Via == session.ViaLoop {
+			message.Fact = session.ViaLoop // each makes the one before obsolete
+		}
+		entry.Messages = append(entry.Messages, message)
 	}
 	opening := func(messages []session.UserMessage) []session.Data {
 		data := append(m.closing(), start)
@@ -171,7 +175,7 @@ func fail(ctx context.Context, m moment, cause error, closing []session.Data) er
 	if pause, ok := errors.AsType[*session.Paused](cause); ok {
 		return m.Append(ctx, pause)
 	}
-	if _, store := errors.AsType[*journal.StoreError](cause); store || ctx.Err() != nil {
+	if _, store := errors.AsType[*journal.StoreError](cause); store || ctx.Err() != nil || errors.Is(cause, session.ErrStale) || errors.Is(cause, session.ErrHeld) {
 		return cause
 	}
 	return m.Append(ctx, append(closing, &session.TurnEnd{Turn: m.key.Turn, Reason: session.EndError, Detail: cause.Error()})...)

@@ -50,6 +50,7 @@ func (l *loop) request(ctx context.Context, m moment, opening []session.Data) er
 	overtaken := chunks.close()
 	switch {
 	case err == nil:
+		llm.Price(m.Scope, req, &reply)
 		return m.record(ctx, attempt, reply)
 	case ctx.Err() != nil || overtaken != nil:
 		return cmp.Or(overtaken, err)
@@ -125,10 +126,8 @@ func callID(job string, key session.CallKey) string {
 
 // recover records a failed attempt, together with what plugins decide should follow it.
 func (m moment) recover(ctx context.Context, attempt int64, failed agent.Failed) error {
-	record := &session.RequestFailed{Attempt: attempt, Error: failed.Failure.Message}
-	recovery, err := agent.RequestError.Run(ctx, m.Scope, failed, func(context.Context, agent.Failed) (agent.Recovery, error) {
-		return agent.Recovery{}, nil
-	})
+	record := &session.RequestFailed{Attempt: attempt, Error: failed.Failure.Message, Overflow: failed.Failure.Kind == llm.Overflow}
+	recovery, err := failed.Recover(ctx)
 	record.Model = recovery.Model
 	switch {
 	case err != nil || !recovery.Retry && recovery.Pause == nil:

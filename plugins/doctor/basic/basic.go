@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
@@ -106,5 +107,5 @@ func (k checker) logs(ctx context.Context, _ journal.Submission) (string, error)
 	if err != nil {
 		return "", fmt.Errorf("%w: run `belay stop`, and restore %s from a backup", err, k.home)
 	}
-	return fmt.Sprintf("%d events in %d jobs are whole", events, len(jobs)), nil
+	return fmt.Sprintf("%d events in %s are whole", events, english.Plural(len(jobs), "job", "")), nil
 }

@@ -27,6 +27,9 @@ var Plugin = kernel.Define("tool-pipeline", Config{}, func(c *kernel.Context, co
 // maxResult caps any tool's result. It leaves room for a tool's own, better cut at [tools.MaxOutput].
 const maxResult = tools.MaxOutput + 10_000
 
+// maxWhole caps what the log keeps of a result that the model sees only part of.
+const maxWhole = 8 << 20
+
 var unknownOutcome = session.Outcome{
 	IsError: true, Unknown: true,
 	Text: "This call was interrupted after it had started, and its outcome is unknown. It was not run again. Check what took effect before you repeat it.",
@@ -177,9 +180,14 @@ func (a *attempt) finish(ctx context.Context, outcome session.Outcome, failure e
 		// The listener may be what keeps secrets out of the log, so the output is not shown.
 		outcome = session.Outcome{IsError: true, Text: "Error: the call ended, but its result was withheld: " + err.Error()}
 	}
-	outcome.Text = tools.Printable(tools.Clip(outcome.Text, maxResult))
+	var whole string
+	if len(outcome.Text) > maxResult {
+		whole = tools.Printable(tools.Clip(outcome.Text, maxWhole))
+		outcome.Text = fmt.Sprintf("%s\n[read_output has the rest, as %s]", tools.Clip(outcome.Text, tools.MaxOutput), a.Key)
+	}
+	outcome.Text = tools.Printable(outcome.Text)
 	outcome.Diff = tools.Clip(outcome.Diff, maxResult)
-	err = a.Job.Save(ctx, &session.ToolResult{Key: a.Key, Attempt: a.Attempt, Outcome: outcome})
+	err = a.Job.Save(ctx, &session.ToolResult{Key: a.Key, Attempt: a.Attempt, Outcome: outcome, Whole: whole})
 	if err == nil {
 		finished.Outcome = outcome
 		tools.Result.Emit(a.Job.Scope, finished)

@@ -1,0 +1,95 @@
+// Package repeat notices a model that is going round in circles: making the same
+// calls, and getting the same results. It reminds it, and then pauses the job.
+package repeat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/session"
+)
+
+// Config says how many repeats are too many.
+type Config struct {
+	Remind int `yaml:"remind"` // the model is reminded once it has done the same this many times
+	Pause  int `yaml:"pause"`  // the job is paused at this many
+}
+
+// Validate refuses counts at which the model would get no chance.
+func (c Config) Validate() error {
+	if c.Remind < 2 || c.Pause <= c.Remind {
+		return errors.New("remind must be at least 2, and pause more than that")
+	}
+	return nil
+}
+
+// longestCycle is the most steps that a circle can have and be noticed.
+const longestCycle = 3
+
+// Plugin watches each step.
+var Plugin = kernel.Define("repeat", Config{Remind: 4, Pause: 8}, func(c *kernel.Context, config Config) error {
+	return agent.PreStep.On(c, config.preStep)
+})
+
+func (c Config) preStep(ctx context.Context, entry agent.Entry, next agent.NextPreStep) (agent.Admission, error) {
+	var steps []exchange
+	if err := entry.Job.Read(ctx, func(s *session.State) { steps = latest(s, c.Pause*longestCycle) }); err != nil {
+		return agent.Admission{}, err
+	}
+	times, exactly := rounds(steps)
+	spoken := slices.ContainsFunc(entry.Messages, func(m session.UserMessage) bool { return m.Fact == "" })
+	if times >= c.Pause && !spoken {
+		return agent.Admission{}, &session.Paused{Cause: session.Repeating, Reason: fmt.Sprintf(
+			"the model has done the same thing %d times with the same result: send it advice with --steer, and resume it", times)}
+	}
+	admission, err := next(ctx, entry)
+	if times == c.Remind && exactly && !spoken {
+		admission.Messages = append(admission.Messages, session.UserMessage{Fact: "repeat", Text: fmt.Sprintf(
+			"You have now done the same thing %d times, with the same result. Try another way, or stop and say what is in your way.", times)})
+	}
+	return admission, err
+}
+
+// exchange is a reply, and what answered it.
+type exchange []*session.Message
+
+// latest returns up to n exchanges since a person last spoke or resumed the job, the newest first.
+func latest(s *session.State, n int) (steps []exchange) {
+	end := len(s.View)
+	for i, m := range slices.Backward(s.View) {
+		if len(steps) == n || m.Seq < s.Resumed || m.Role == session.User && m.Fact == "" {
+			break
+		}
+		if m.Role == session.Assistant {
+			answers := slices.DeleteFunc(slices.Clone(s.View[i:end]), func(m *session.Message) bool { return m.Role == session.User })
+			steps, end = append(steps, answers), i
+		}
+	}
+	return steps
+}
+
+func (a exchange) same(b exchange) bool {
+	return slices.EqualFunc(a, b, func(a, b *session.Message) bool {
+		return (a.Text == b.Text || len(a.Calls) > 0) && slices.EqualFunc(a.Calls, b.Calls, func(a, b session.ModelCall) bool {
+			return a.Name == b.Name && a.Arguments == b.Arguments
+		})
+	})
+}
+
+// rounds counts how often the latest steps have gone round one circle, and says if the latest has just closed it.
+func rounds(steps []exchange) (times int, exactly bool) {
+	for cycle := 1; cycle <= longestCycle; cycle++ {
+		n := cycle
+		for n < len(steps) && steps[n].same(steps[n-cycle]) {
+			n++
+		}
+		if n/cycle > times {
+			times, exactly = n/cycle, n%cycle == 0
+		}
+	}
+	return times, exactly
+}

@@ -1,0 +1,96 @@
+package session
+
+import (
+	"cmp"
+	"time"
+)
+
+// Budget is the most that a job may use, over all its turns. Zero means no limit.
+type Budget struct {
+	Steps   int           `json:"steps,omitempty"`
+	Tokens  int           `json:"tokens,omitempty"` // of prompts and completions, cached ones included
+	CostUSD float64       `json:"cost_usd,omitempty"`
+	Time    time.Duration `json:"time_ns,omitempty"` // at work: neither waiting nor paused
+}
+
+// Rebudgeted replaces the limits that it sets.
+type Rebudgeted struct {
+	By string `json:"by,omitempty"`
+	Budget
+}
+
+func (*Rebudgeted) EventType() string { return "job/budget" }
+
+func (d *Rebudgeted) apply(s *State, _ Event) error {
+	old := s.Budget
+	s.Budget = Budget{cmp.Or(d.Steps, old.Steps), cmp.Or(d.Tokens, old.Tokens), cmp.Or(d.CostUSD, old.CostUSD), cmp.Or(d.Time, old.Time)}
+	return nil
+}
+
+// Usage is what a request cost or, in a state, what all have cost.
+type Usage struct {
+	PromptTokens     int      `json:"prompt_tokens"` // cached ones included
+	CompletionTokens int      `json:"completion_tokens"`
+	CachedTokens     int      `json:"cached_tokens"`
+	CostUSD          *float64 `json:"cost_usd"` // nil if the model has no known price
+	// Aside marks a request that was not a step's, such as for a summary.
+	Aside bool `json:"aside,omitempty"`
+}
+
+func (*Usage) EventType() string { return "usage" }
+
+// Day is what a job has cost on the latest day that it cost anything.
+type Day struct {
+	Date    string  `json:"date"` // in UTC
+	CostUSD float64 `json:"cost_usd"`
+}
+
+// Measure is a request's size, and what the provider made of it.
+type Measure struct {
+	Bytes int
+	Usage
+}
+
+// BytesPerToken is a guess, for when a provider does not count.
+const BytesPerToken = 4
+
+func (d *Usage) apply(s *State, e Event) error {
+	tokens := d.PromptTokens + d.CompletionTokens
+	if !d.Aside {
+		s.Last, tokens = Measure{s.Step.Bytes, *d}, cmp.Or(tokens, s.Size()/BytesPerToken)
+	}
+	s.Tokens += tokens
+	s.Usage.PromptTokens += d.PromptTokens
+	s.Usage.CompletionTokens += d.CompletionTokens
+	s.Usage.CachedTokens += d.CachedTokens
+	if d.CostUSD == nil {
+		return nil
+	}
+	s.Usage.CostUSD = new(s.Usage.Cost() + d.Cost())
+	if date := e.Time.Format(time.DateOnly); date != s.Day.Date {
+		s.Day = Day{Date: date}
+	}
+	s.Day.CostUSD += d.Cost()
+	return nil
+}
+
+// Cost is the cost, or 0 if it is not known.
+func (d Usage) Cost() float64 {
+	if d.CostUSD == nil {
+		return 0
+	}
+	return *d.CostUSD
+}
+
+// worked is how much of the time up to an event the job was at work. Time that
+// ends in a new attempt is not counted: it was a wait to retry, or the daemon was down.
+func (s *State) worked(e Event, data Data) time.Duration {
+	switch data.(type) {
+	case *RequestStart, *ToolAttached:
+		return 0
+	}
+	if !s.Turn.Open || s.Pause != nil || len(s.Pending()) > 0 {
+		return 0
+	}
+	return max(e.Time.Sub(s.Updated), 0)
+}
