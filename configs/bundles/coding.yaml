@@ -10,5 +10,7 @@ patch:
       - {id: filesystem, name: files-local}
       - {id: files, name: tool-files}
       - {id: search, name: tool-search}
+      - {id: web, name: web-http}
+      - {id: web-fetch, name: tool-fetch}
       - {id: todo, name: tool-todo}
       - {id: instructions, name: instructions}

@@ -30,12 +30,14 @@ import (
 	"github.com/belay-harness/belay/plugins/store/sqlite"
 	"github.com/belay-harness/belay/plugins/tools/ask"
 	"github.com/belay-harness/belay/plugins/tools/bash"
+	"github.com/belay-harness/belay/plugins/tools/fetch"
 	"github.com/belay-harness/belay/plugins/tools/files"
 	"github.com/belay-harness/belay/plugins/tools/pipeline"
 	"github.com/belay-harness/belay/plugins/tools/redact"
 	"github.com/belay-harness/belay/plugins/tools/search"
 	"github.com/belay-harness/belay/plugins/tools/todo"
 	"github.com/belay-harness/belay/plugins/trust"
+	"github.com/belay-harness/belay/plugins/web/nethttp"
 )
 
 // Plugins returns them all.
@@ -48,5 +50,6 @@ func Plugins() []kernel.Plugin {
 		trust.Plugin, hooks.Plugin, notify.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
 		local.Plugin, bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
+		nethttp.Plugin, fetch.Plugin,
 	}
 }
