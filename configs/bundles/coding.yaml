@@ -12,5 +12,6 @@ patch:
       - {id: search, name: tool-search}
       - {id: web, name: web-http}
       - {id: web-fetch, name: tool-fetch}
+      - {id: code, name: code-goja}
       - {id: todo, name: tool-todo}
       - {id: instructions, name: instructions}

@@ -10,6 +10,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent/retry"
 	"github.com/belay-harness/belay/plugins/agent/rounds"
 	"github.com/belay-harness/belay/plugins/api"
+	"github.com/belay-harness/belay/plugins/code/jsvm"
 	"github.com/belay-harness/belay/plugins/credentials/file"
 	"github.com/belay-harness/belay/plugins/doctor/basic"
 	"github.com/belay-harness/belay/plugins/files/local"
@@ -50,6 +51,6 @@ func Plugins() []kernel.Plugin {
 		trust.Plugin, hooks.Plugin, notify.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
 		local.Plugin, bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
-		nethttp.Plugin, fetch.Plugin,
+		nethttp.Plugin, fetch.Plugin, jsvm.Plugin,
 	}
 }
