@@ -1,17 +1,13 @@
 package openai_test
 
 import (
-	"bytes"
-	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"strings"
 	"testing"
 
 	"github.com/belay-harness/belay/internal/scripted"
-	"github.com/belay-harness/belay/internal/testkit"
-	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/llm/llmtest"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -47,7 +43,7 @@ func TestProviderFieldsGoBackAsTheyCame(t *testing.T) {
 			`"content":[{"type":"thinking","thinking":[{"type":"text","text":"b"}]},{"type":"text","text":"a"}]`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sent := sentBack(t, answering(t, scripted.Reply{Body: stream("stop", c.deltas...)}).reply())
+			sent := sentBack(t, answering(t, scripted.Reply{Body: stream("stop", c.deltas...)}).Reply())
 			if !sameJSON(sent.Raw, []byte(`{"role":"assistant",`+c.want+"}")) {
 				t.Errorf("got  %s\nwant %s", sent.Raw, c.want)
 			}
@@ -57,60 +53,27 @@ func TestProviderFieldsGoBackAsTheyCame(t *testing.T) {
 
 func TestAFaultyReplyIsKeptAsWrittenButGoesBackAcceptable(t *testing.T) {
 	calls := []scripted.Call{{Name: "f", Arguments: `{"a":`}, {Name: "f", Arguments: "[1]"}, {Name: "", Arguments: "{}"}, {Name: strings.Repeat("é.", 50), Arguments: "{}"}}
-	reply := answering(t, scripted.Reply{Calls: calls}).reply()
+	reply := answering(t, scripted.Reply{Calls: calls}).Reply()
 	sent := sentBack(t, reply)
 	for i, call := range calls {
 		if reply.Calls[i].Name != call.Name || reply.Calls[i].Arguments != call.Arguments || sent.Calls[i].Arguments != "{}" {
 			t.Errorf("%+v is kept as %+v, and goes back as %+v", call, reply.Calls[i], sent.Calls[i])
 		}
 	}
-	if sent := sentBack(t, answering(t, scripted.Reply{Text: "\n", Reasoning: "hm"}).reply()); sent.Text != "(empty)" {
+	if sent := sentBack(t, answering(t, scripted.Reply{Text: "\n", Reasoning: "hm"}).Reply()); sent.Text != "(empty)" {
 		t.Errorf("an empty reply goes back as %s", sent.Raw)
 	}
 }
 
-func TestEachRequestExtendsTheOneBefore(t *testing.T) {
-	var bodies [][]byte
-	c := serve(t, "", scripted.New(func(r scripted.Request) scripted.Reply {
-		bodies = append(bodies, r.Body)
-		return scripted.Reply{Text: "ok"}
-	}))
-	history := func() []*session.Message {
-		return []*session.Message{user("a <\xff"), {Role: session.Assistant, Content: session.Content{Text: "b"}}, user("c")}
-	}
-	header := session.Header{Model: "m", System: "Be brief.", Tools: []session.ToolSpec{{Name: "f", Parameters: []byte(`{"type":"object"}`)}}}
-	live := history()
-	for _, messages := range [][]*session.Message{live[:1], live, history()} {
-		_, err := c.Stream(t.Context(), llm.Request{Access: c.Access, Header: header, Messages: messages}, func(llm.Delta) {})
-		testkit.Check(t, err)
-	}
-	if !bytes.HasPrefix(bodies[1], bytes.TrimSuffix(bodies[0], []byte("]}"))) || !bytes.Equal(bodies[1], bodies[2]) {
-		t.Errorf("the requests were:\n%s", bytes.Join(bodies, []byte("\n")))
-	}
-}
-
-func TestConnectionsAreUsedAgain(t *testing.T) {
-	c, reused := answering(t, scripted.Reply{Text: "ok"}), false
-	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { reused = info.Reused }})
-	testkit.Eventually(t, "a connection is used again", func() bool {
-		_, err := c.Stream(ctx, c.request(), func(llm.Delta) {})
-		testkit.Check(t, err)
-		return reused
-	})
-}
-
-func TestARequestTakesNothingFromTheEnvironment(t *testing.T) {
-	for _, name := range []string{"OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"} {
-		t.Setenv(name, "leak: leak")
-	}
+func TestAnEndpointKeepsItsQuery(t *testing.T) {
 	c := serve(t, "", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(fmt.Sprint(r.Header), "leak") || r.Header.Get("Authorization") != "" || r.RequestURI != "/v1/chat/completions?api-version=1" {
-			t.Errorf("got %s with %v", r.RequestURI, r.Header)
+		if r.RequestURI != "/v1/chat/completions?api-version=1" {
+			t.Errorf("got %s", r.RequestURI)
 		}
 		_, _ = io.WriteString(w, stream("stop", `{"content":"a"}`))
-	})).withKey("")
+	}))
 	c.Endpoint += "/?api-version=1"
-	c.reply()
+	c.Reply()
 }
 
 // BenchmarkStep is one request late in a long job, over loopback: 600 messages of 2 kB, and a reply in 100 pieces.
@@ -122,10 +85,10 @@ func BenchmarkStep(b *testing.B) {
 	}))
 	var messages []*session.Message
 	for range 600 {
-		messages = append(messages, user(strings.Repeat("line\n", 400)))
+		messages = append(messages, llmtest.User(strings.Repeat("line\n", 400)))
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		c.reply(messages...)
+		c.Reply(messages...)
 	}
 }

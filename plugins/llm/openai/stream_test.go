@@ -1,9 +1,7 @@
 package openai_test
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/llm/llmtest"
 )
 
 // piece is a delta of one call. An index or id that is "-" is left out.
@@ -53,7 +52,7 @@ func TestCallsAreToldApart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, call := range answering(t, scripted.Reply{Body: stream("tool_calls", c.deltas...)}).reply().Calls {
+			for _, call := range answering(t, scripted.Reply{Body: stream("tool_calls", c.deltas...)}).Reply().Calls {
 				got = append(got, call.ID+" "+call.Name+" "+call.Arguments)
 			}
 			if got := strings.Join(got, "; "); got != c.want {
@@ -64,7 +63,7 @@ func TestCallsAreToldApart(t *testing.T) {
 }
 
 func TestCallsCountWhenTheFinishReasonIsStop(t *testing.T) {
-	reply := answering(t, scripted.Reply{Calls: []scripted.Call{{Name: "f", Arguments: "{}"}}, Finish: "stop"}).reply()
+	reply := answering(t, scripted.Reply{Calls: []scripted.Call{{Name: "f", Arguments: "{}"}}, Finish: "stop"}).Reply()
 	if len(reply.Calls) != 1 || reply.Cut {
 		t.Errorf("got %+v", reply)
 	}
@@ -83,7 +82,7 @@ func TestFramingQuirksAreIgnored(t *testing.T) {
 		"a plain completion": "\n" + `{"choices":[{"message":{"content":"hello"},"finish_reason":"stop"}]}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := answering(t, scripted.Reply{Body: body}).reply(); got.Text != "hello" {
+			if got := answering(t, scripted.Reply{Body: body}).Reply(); got.Text != "hello" {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -93,7 +92,7 @@ func TestFramingQuirksAreIgnored(t *testing.T) {
 func TestAPlainCompletionKeepsItsCallsApart(t *testing.T) {
 	const call = `{"function":{"name":"f","arguments":""}}`
 	body := `{"choices":[{"message":{"content":null,"tool_calls":[` + call + "," + call + `]},"finish_reason":"tool_calls"}],"usage":{"prompt_tokens":3}}`
-	got := answering(t, scripted.Reply{Body: body, Header: http.Header{"Content-Type": {"application/json"}}}).reply()
+	got := answering(t, scripted.Reply{Body: body, Header: http.Header{"Content-Type": {"application/json"}}}).Reply()
 	if len(got.Calls) != 2 || got.Usage.PromptTokens != 3 {
 		t.Errorf("got %+v", got)
 	}
@@ -109,7 +108,7 @@ func TestUsageIsTheLatestTotal(t *testing.T) {
 	} {
 		event := `data: {"usage":{"prompt_tokens":9,"completion_tokens":%d,` + usage + "}}\n\n"
 		body := fmt.Sprintf(event, 1) + fmt.Sprintf(event, 2) + stream("stop", `{"content":"a"}`)
-		got, _ := json.Marshal(answering(t, scripted.Reply{Body: body}).reply().Usage)
+		got, _ := json.Marshal(answering(t, scripted.Reply{Body: body}).Reply().Usage)
 		if string(got) != `{"prompt_tokens":9,"completion_tokens":2,"cached_tokens":`+want+"}" {
 			t.Errorf("%s gives %s", usage, got)
 		}
@@ -119,53 +118,35 @@ func TestUsageIsTheLatestTotal(t *testing.T) {
 func TestOnlyANormalFinishLooksComplete(t *testing.T) {
 	text := `{"content":"so far"}`
 	for _, finish := range []string{"length", "MAX_TOKENS"} {
-		if reply := answering(t, scripted.Reply{Body: stream(finish, text)}).reply(); !reply.Cut {
+		if reply := answering(t, scripted.Reply{Body: stream(finish, text)}).Reply(); !reply.Cut {
 			t.Errorf("%s is not marked as cut", finish)
 		}
 	}
-	answering(t, scripted.Reply{Body: stream("content_filter", text)}).fails(llm.Rejected, "content_filter")
+	answering(t, scripted.Reply{Body: stream("content_filter", text)}).Fails(llm.Rejected, "content_filter")
 	for _, finish := range []string{"error", "insufficient_system_resource", "never_seen_before"} {
-		answering(t, scripted.Reply{Body: stream(finish, text)}).fails(llm.Transient, finish)
+		answering(t, scripted.Reply{Body: stream(finish, text)}).Fails(llm.Transient, finish)
 	}
-	answering(t, scripted.Reply{Body: stream("tool_calls", text)}).fails(llm.Transient, "sent no call")
+	answering(t, scripted.Reply{Body: stream("tool_calls", text)}).Fails(llm.Transient, "sent no call")
 	cutThenStop := strings.TrimSuffix(stream("length", text), "data: [DONE]\n\n") + stream("stop")
-	if !answering(t, scripted.Reply{Body: cutThenStop}).reply().Cut {
+	if !answering(t, scripted.Reply{Body: cutThenStop}).Reply().Cut {
 		t.Error("a later stop hides the cut")
 	}
 }
 
 func TestAStreamThatBreaksOffIsDiscarded(t *testing.T) {
 	partial := stream("", `{"content":"so far"}`)
-	answering(t, scripted.Reply{Body: partial}).fails(llm.Transient, "before the reply was complete")
-	answering(t, scripted.Reply{Body: partial + "data: [DONE]\n\n"}).fails(llm.Transient, "before the reply was complete")
-	answering(t, scripted.Reply{Body: partial + `data: {"choi`}).fails(llm.Transient, "not part of a completion")
-	answering(t, scripted.Reply{Text: "hello", Midway: func() bool { return false }}).fails(llm.Transient, "broke off")
-	answering(t, scripted.Reply{Body: "\n"}).fails(llm.Transient, "empty")
-	answering(t, scripted.Reply{Body: "<!doctype html>"}).fails(llm.Transient, "web page")
+	answering(t, scripted.Reply{Body: partial}).Fails(llm.Transient, "before the reply was complete")
+	answering(t, scripted.Reply{Body: partial + "data: [DONE]\n\n"}).Fails(llm.Transient, "before the reply was complete")
+	answering(t, scripted.Reply{Body: partial + `data: {"choi`}).Fails(llm.Transient, "not part of a completion")
 }
 
-// endless sends start, and then more for as long as the client listens.
-func endless(start, more string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		for next := start; next != "" && r.Context().Err() == nil; next = more {
-			_, _ = io.WriteString(w, next)
-			_ = http.NewResponseController(w).Flush()
-		}
-		<-r.Context().Done()
-	}
-}
-
-func TestSilenceMeetsTheIdleDeadline(t *testing.T) {
-	const config = "idle_timeout: 30ms"
-	serve(t, config, endless("", "")).fails(llm.Transient, "sent nothing for 30ms")
-	serve(t, config, endless(stream("", `{"content":"a"}`), "")).fails(llm.Transient, "sent nothing for 30ms")
-	serve(t, config, endless(": wait\n\n", stream("", "{}"))).fails(llm.Transient, "0ms")
+func TestKeepAlivesAloneMeetADeadline(t *testing.T) {
+	serve(t, "idle_timeout: 30ms", llmtest.Endless(": wait\n\n", stream("", "{}"))).Fails(llm.Transient, "0ms")
 }
 
 func TestAFinishedReplyIsKeptWhateverTheServerDoesNext(t *testing.T) {
 	whole := stream("stop", `{"content":"a"}`)
-	if got := serve(t, "idle_timeout: 1h", endless(whole, "")).reply(); got.Text != "a" {
+	if got := serve(t, "idle_timeout: 1h", llmtest.Endless(whole, "")).Reply(); got.Text != "a" {
 		t.Errorf("from a server that lingers after [DONE]: %+v", got)
 	}
 	cut := func(w http.ResponseWriter, _ *http.Request) {
@@ -173,26 +154,18 @@ func TestAFinishedReplyIsKeptWhateverTheServerDoesNext(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	}
-	if got := serve(t, "", http.HandlerFunc(cut)).reply(); got.Text != "a" {
+	if got := serve(t, "", http.HandlerFunc(cut)).Reply(); got.Text != "a" {
 		t.Errorf("from a server that dies before [DONE]: %+v", got)
-	}
-}
-
-func TestCancellingIsNotAFailureOfTheProvider(t *testing.T) {
-	c := serve(t, "", endless(stream("", `{"content":"a"}`), ""))
-	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := c.Stream(ctx, c.request(), func(llm.Delta) { cancel() }); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
 	}
 }
 
 func TestEndlessRepliesAreRefused(t *testing.T) {
 	filler := strings.Repeat("x", 1<<16)
 	text, arguments, call := stream("", `{"content":"`+filler+`"}`), stream("", piece("0", "a", "f", filler)), stream("", piece("-", "-", "f", `{"a":1}`))
-	serve(t, "", endless(text, text)).fails(llm.Rejected, "reply of more than 8 MiB")
-	serve(t, "", endless(arguments, arguments)).fails(llm.Rejected, "call of more than 4 MiB")
-	serve(t, "", endless(call, call)).fails(llm.Rejected, "more than 512 tool calls")
+	serve(t, "", llmtest.Endless(text, text)).Fails(llm.Rejected, "reply of more than 8 MiB")
+	serve(t, "", llmtest.Endless(arguments, arguments)).Fails(llm.Rejected, "call of more than 4 MiB")
+	serve(t, "", llmtest.Endless(call, call)).Fails(llm.Rejected, "more than 512 tool calls")
 	for _, start := range []string{"data: {", "{"} {
-		serve(t, "", endless(start, "data: "+filler+"\n")).fails(llm.Rejected, "16 MiB in one piece")
+		serve(t, "", llmtest.Endless(start, "data: "+filler+"\n")).Fails(llm.Rejected, "16 MiB in one piece")
 	}
 }

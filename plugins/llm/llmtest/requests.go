@@ -1,0 +1,85 @@
+package llmtest
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/session"
+)
+
+func roundTrip(b bench) {
+	answer := text("é <b>\n")
+	answer.Reasoning, answer.Calls = "hm", []session.ModelCall{{ID: "a", Name: "f", Arguments: `{"n":1}`}, {ID: "b", Name: "g"}}
+	var heard Heard
+	c := b.serve(b.Serve(func(h Heard) Answer { heard = h; return answer }))
+	got := c.Reply()
+	var calls []string
+	for _, call := range got.Calls {
+		calls = append(calls, call.ID, call.Name, call.Arguments)
+	}
+	if got.Text != answer.Text || got.Reasoning != "hm" || strings.Join(calls, " ") != `a f {"n":1} b g {}` || got.Cut ||
+		got.Usage.PromptTokens == 0 || got.Usage.CompletionTokens == 0 {
+		b.t.Errorf("got %+v", got)
+	}
+	answer = text("so far")
+	answer.Cut = true
+	if next := c.Reply(Resumed(b.t, got)...); !next.Cut || next.Text != "so far" {
+		b.t.Errorf("a reply that hit the limit came as %+v", next)
+	}
+	if heard.Key != Key || heard.Model != "m" || !slices.Equal(heard.Messages, []string{"hi", got.Text, "done", "done", "go on"}) {
+		b.t.Errorf("the service heard %q", heard)
+	}
+}
+
+func extending(b bench) {
+	var prompts [][]byte
+	c := b.serve(b.Serve(func(h Heard) Answer {
+		if prompts = append(prompts, h.Prompt); h.System != "Be brief." || !slices.Equal(h.Tools, []string{"f"}) {
+			b.t.Errorf("the service heard %q", h)
+		}
+		return text("ok")
+	}))
+	history := func() []*session.Message {
+		return []*session.Message{User("a <\xff"), {Role: session.Assistant, Content: session.Content{Text: "b"}}, User("c")}
+	}
+	header := session.Header{Model: "m", System: "Be brief.", Tools: []session.ToolSpec{{Name: "f", Parameters: []byte(`{"type":"object"}`)}}}
+	live := history()
+	for _, messages := range [][]*session.Message{live[:1], live, history()} {
+		_, err := c.Stream(b.t.Context(), llm.Request{Access: c.Access, Header: header, Messages: messages}, func(llm.Delta) {})
+		testkit.Check(b.t, err)
+	}
+	if len(prompts[1]) <= len(prompts[0]) || !bytes.HasPrefix(prompts[1], prompts[0]) || !bytes.Equal(prompts[1], prompts[2]) {
+		b.t.Errorf("the requests were:\n%s", bytes.Join(prompts, []byte("\n")))
+	}
+}
+
+func reusing(b bench) {
+	c, reused := b.serve(b.saying(text("ok"))), false
+	ctx := httptrace.WithClientTrace(b.t.Context(), &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { reused = info.Reused }})
+	testkit.Eventually(b.t, "a connection is used again", func() bool {
+		_, err := c.Stream(ctx, c.Request(), func(llm.Delta) {})
+		testkit.Check(b.t, err)
+		return reused
+	})
+}
+
+func environment(b bench) {
+	for _, name := range b.Variables {
+		b.t.Setenv(name, "leak: leak")
+	}
+	service := b.saying(text("ok"))
+	c := b.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(fmt.Sprint(r.URL, r.Header), "leak") || r.Header.Get("Authorization") != "" {
+			b.t.Errorf("got %s with %v", r.URL, r.Header)
+		}
+		service.ServeHTTP(w, r)
+	}))
+	c.Key = ""
+	c.Reply()
+}
