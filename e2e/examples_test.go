@@ -76,7 +76,7 @@ func TestSubmitExampleDecidesThroughTheClient(t *testing.T) {
 	r := newRig(t, steps(scripted.Reply{Calls: slices.Concat(
 		call("write", args{"file_path": "notes.md", "content": "text"}).Calls, call("write", args{"file_path": "main.go", "content": "text"}).Calls)}))
 	// The example leaves the sandbox to its default, and no test can count on this machine having one.
-	r.write(r.home.Path("patch.yaml"), "patch: [{remove: [bash, shell]}]")
+	r.write(r.home.Path("patch.yaml"), "patch: [{remove: [bash, process, until, shell]}]")
 	p := r.command("go")
 	p.Path, p.Env = testkit.Dir(t)+"/submit", append(p.Env, "PATH="+filepath.Dir(binary))
 	goTool(t, "..", "build", "-o", p.Path, "./examples/submit")

@@ -123,7 +123,7 @@ func (r *rig) tidy() {
 		_ = json.Unmarshal([]byte(r.belay("ls", "--json").stdout), &jobs)
 	}
 	for _, job := range jobs {
-		if !job.Status.Finished() {
+		if !job.AtRest() {
 			r.belay("cancel", job.ID)
 		}
 	}

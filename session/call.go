@@ -150,7 +150,7 @@ func (d *ToolResult) apply(s *State, e Event) error {
 	if err != nil || call.Attempt != d.Attempt {
 		return ErrStale
 	}
-	call.Result = d
+	call.Result, s.Step.Moved = d, e.Time
 	call.message = &Message{Seq: e.Seq, Role: Tool, Key: d.Key, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text}}
 	s.Results[d.Key] = e.Seq
 	maps.Copy(s.Files, d.Files)

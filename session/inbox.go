@@ -58,6 +58,9 @@ type Item struct {
 // Waking reports whether the inbox holds something that starts a turn.
 func (s *State) Waking() bool { return s.holds(FollowUp) || s.holds(Steer) }
 
+// Steered reports whether the inbox holds something that the model should hear at once.
+func (s *State) Steered() bool { return s.holds(Steer) }
+
 func (s *State) holds(delivery Delivery) bool {
 	return slices.ContainsFunc(s.Inbox, func(item Item) bool { return item.Delivery == delivery })
 }

@@ -41,7 +41,7 @@ type CancelRequested struct {
 func (*CancelRequested) EventType() string { return "job/cancel" }
 
 func (d *CancelRequested) apply(s *State, _ Event) error {
-	if !s.Open() {
+	if s.Summary().AtRest() {
 		return ErrStale
 	}
 	if err := s.takeInput(d.Input); err != nil {

@@ -113,7 +113,7 @@ func (d *Reply) apply(s *State, e Event) error {
 	for id := range ids {
 		s.callIDs[id] = true
 	}
-	s.Step.Attempt, s.Step.Reply = 0, d
+	s.Step.Attempt, s.Step.Reply, s.Step.Moved = 0, d, e.Time
 	s.Turn.Answer, s.Turn.Cut = d.Text, s.Turn.Cut || d.Cut
 	s.show(&Message{Seq: e.Seq, Role: Assistant, Content: d.Content})
 	s.Steps++

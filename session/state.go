@@ -48,6 +48,7 @@ type State struct {
 	Worked time.Duration
 	Day    Day
 
+	Processes  []*Process
 	Results    map[CallKey]int64 // the seq of each call's result
 	Facts      map[string]string // the latest text of each fact that the model was told
 	Files      map[string]string // by path, the digest of each file as the model last saw it

@@ -28,26 +28,30 @@ func (s Status) Finished() bool {
 
 // Summary is a job at a glance. Stores keep the latest, so that listing jobs reads no log.
 type Summary struct {
-	ID       string        `json:"id"`
-	Status   Status        `json:"status"`
-	Reason   string        `json:"reason"` // why it is not running, unless it completed
-	Answer   string        `json:"answer"`
-	Steps    int           `json:"steps"`
-	Usage    Usage         `json:"usage"`
-	Pending  []Asked       `json:"pending"`
-	ResumeAt time.Time     `json:"resume_at,omitzero"` // when a pause ends by itself
-	Title    string        `json:"title"`
-	Turns    int           `json:"turns"`
-	Context  int           `json:"context_tokens"`
-	Budget   Budget        `json:"budget"`
-	Worked   time.Duration `json:"worked_ns"`
-	Day      Day           `json:"day,omitzero"`
-	Todos    []Todo        `json:"todos,omitempty"`
-	Settings Settings      `json:"settings"`
-	Created  time.Time     `json:"created"`
-	Updated  time.Time     `json:"updated"`
-	Seq      int64         `json:"seq"` // of the last event that it reflects
+	ID        string        `json:"id"`
+	Status    Status        `json:"status"`
+	Reason    string        `json:"reason"` // why it is not running, unless it completed
+	Answer    string        `json:"answer"`
+	Steps     int           `json:"steps"`
+	Usage     Usage         `json:"usage"`
+	Pending   []Asked       `json:"pending"`
+	ResumeAt  time.Time     `json:"resume_at,omitzero"` // when a pause ends by itself
+	Title     string        `json:"title"`
+	Turns     int           `json:"turns"`
+	Context   int           `json:"context_tokens"`
+	Budget    Budget        `json:"budget"`
+	Worked    time.Duration `json:"worked_ns"`
+	Day       Day           `json:"day,omitzero"`
+	Processes int           `json:"processes,omitempty"` // that are running in the background
+	Todos     []Todo        `json:"todos,omitempty"`
+	Settings  Settings      `json:"settings"`
+	Created   time.Time     `json:"created"`
+	Updated   time.Time     `json:"updated"`
+	Seq       int64         `json:"seq"` // of the last event that it reflects
 }
+
+// AtRest reports whether the job has finished, and has no process whose end would wake it.
+func (s Summary) AtRest() bool { return s.Status.Finished() && s.Processes == 0 }
 
 // NeedsPerson reports whether the job will go no further until someone acts.
 func (s Summary) NeedsPerson() bool {
@@ -58,7 +62,7 @@ func (s Summary) NeedsPerson() bool {
 func (s *State) Summary() Summary {
 	sum := Summary{
 		ID: s.ID, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
-		Context: s.Last.PromptTokens + s.Last.CompletionTokens, Budget: s.Budget, Worked: s.Worked, Day: s.Day,
+		Context: s.Last.PromptTokens + s.Last.CompletionTokens, Processes: len(s.Running()), Budget: s.Budget, Worked: s.Worked, Day: s.Day,
 		Todos: s.Todos, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
 	}
 	switch end := s.Turn.End; {

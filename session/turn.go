@@ -25,6 +25,7 @@ type Step struct {
 	RetryAt    time.Time
 	Bytes      int // the size of its latest request
 	Overflowed bool
+	Moved      time.Time // when it last got its reply, or a result
 	Reply      *Reply
 	Calls      []*Call
 }
@@ -41,7 +42,7 @@ func (s *Step) answered() bool {
 
 // Owed reports whether the turn needs another step once the current one is done.
 func (s *State) Owed() bool {
-	if s.Step.Number == 0 || s.holds(Steer) {
+	if s.Step.Number == 0 || s.Steered() {
 		return true
 	}
 	concludes := func(c *Call) bool { return c.Result != nil && c.Result.ConcludesTurn }

@@ -7,6 +7,8 @@ patch:
       - {id: sandbox-os, name: sandbox-os}
       - {id: sandbox-none, name: sandbox-none}
       - {id: bash, name: tool-bash}
+      - {id: process, name: tool-process}
+      - {id: until, name: until}
       - {id: filesystem, name: files-local}
       - {id: files, name: tool-files}
       - {id: search, name: tool-search}

@@ -125,6 +125,9 @@ func (p Palette) Ending(job session.Summary, took time.Duration) string {
 	if job.Status == session.StatusFailed {
 		line += ": " + strings.TrimPrefix(reason(job), string(session.EndError)+": ")
 	}
+	if job.Processes > 0 && job.Status == session.StatusCompleted && !job.Settings.Unattended {
+		line += fmt.Sprintf(", with %s running (`belay cancel %s` stops all)", english.Plural(job.Processes, "background command", ""), job.ID)
+	}
 	return line + p.paint(dim, " · "+Duration(took)+" · "+spent(job)) + "\n"
 }
 

@@ -63,7 +63,7 @@ func (t *Transcript) Event(e session.Event) error {
 	case *session.Started:
 		t.Screen.Print(t.Screen.Heading(d.Job, d.Settings))
 	case *session.Queued:
-		if t.Prompts || e.Seq > 2 {
+		if (t.Prompts || e.Seq > 2) && d.Via != session.ViaProcess {
 			t.note(bold, "> ", d.Text)
 		}
 	case *session.StepStart:
@@ -100,6 +100,12 @@ func (t *Transcript) Event(e session.Event) error {
 		t.Screen.Print(t.Screen.Pause(session.Summary{Reason: d.Reason, ResumeAt: d.Until}))
 	case *session.Resumed:
 		t.note(dim, "", "resumed")
+	case *session.ProcessStarted:
+		if d.Check != "" {
+			t.note(cyan, "● check ", d.Check)
+		}
+	case *session.ProcessEnded:
+		t.note(dim, "  ", d.ID+" "+d.How)
 	case *session.Pruned:
 		t.note(dim, "", "the context is nearly full: old tool output was removed from it")
 	case *session.Compacted:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
 )
@@ -55,7 +56,8 @@ func (a *api) exitWhenIdle(ctx context.Context) {
 			return true
 		}
 		undelivered, _ := a.journal.Undelivered(ctx)
-		return undelivered
+		wanted, err := host.Busy.Run(ctx, a.scope, struct{}{})
+		return undelivered || wanted || err != nil
 	}
 	for {
 		select {

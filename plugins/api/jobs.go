@@ -125,7 +125,7 @@ func onlyRequest(s *session.State, verdict session.Verdict) (string, error) {
 
 func (a *api) cancel(r *http.Request, from client.Sender) (client.Job, error) {
 	return a.input(r, from, func(s *session.State) ([]session.Data, error) {
-		if !s.Open() {
+		if s.Summary().AtRest() {
 			return nil, nil
 		}
 		return []session.Data{&session.CancelRequested{Origin: from.Origin}}, nil

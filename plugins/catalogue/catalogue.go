@@ -9,6 +9,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent/repeat"
 	"github.com/belay-harness/belay/plugins/agent/retry"
 	"github.com/belay-harness/belay/plugins/agent/rounds"
+	"github.com/belay-harness/belay/plugins/agent/until"
 	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/code/jsvm"
 	"github.com/belay-harness/belay/plugins/credentials/file"
@@ -34,6 +35,7 @@ import (
 	"github.com/belay-harness/belay/plugins/tools/fetch"
 	"github.com/belay-harness/belay/plugins/tools/files"
 	"github.com/belay-harness/belay/plugins/tools/pipeline"
+	"github.com/belay-harness/belay/plugins/tools/process"
 	"github.com/belay-harness/belay/plugins/tools/redact"
 	"github.com/belay-harness/belay/plugins/tools/search"
 	"github.com/belay-harness/belay/plugins/tools/todo"
@@ -46,7 +48,7 @@ func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
 		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
 		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
-		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin,
+		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,

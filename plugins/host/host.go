@@ -47,5 +47,8 @@ type Status struct {
 	Paths    []string // the files and directories that a reload would read
 }
 
+// Busy asks whether a plugin has reason to keep a daemon with no open job from exiting.
+var Busy = kernel.NewSerial[struct{}, bool]("host/busy")
+
 // Stopping fires before the daemon stops its work and its plugins, so that no more input is taken.
 var Stopping = kernel.NewParallel[struct{}]("host/stopping")

@@ -25,10 +25,13 @@ type Subscription struct {
 	MaxDelay time.Duration
 }
 
-// Finishes is a [Subscription.Wants] for the event that leaves a job with nothing to do.
+// Finishes is a [Subscription.Wants] for the end of a turn or a process that leaves a job finished.
 func Finishes(data session.Data, after session.Summary) bool {
-	_, ends := data.(*session.TurnEnd)
-	return ends && after.Status.Finished()
+	switch data.(type) {
+	case *session.TurnEnd, *session.ProcessEnded:
+		return after.Status.Finished()
+	}
+	return false
 }
 
 const (

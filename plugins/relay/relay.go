@@ -55,10 +55,12 @@ var Plugin = kernel.Define("relay", kernel.NoConfig{}, func(c *kernel.Context, _
 	)
 }, TemporalKey, store.Key, journal.Key, host.Key).Fixed("no job moves without it")
 
-func wakes(data session.Data, _ session.Summary) bool {
+func wakes(data session.Data, after session.Summary) bool {
 	switch d := data.(type) {
 	case *session.Queued:
 		return d.Delivery != session.Inject && d.Via != session.ViaLoop
+	case *session.ProcessEnded:
+		return !after.Status.Finished()
 	case *session.Decided, *session.Resumed, *session.CancelRequested:
 		return true
 	}

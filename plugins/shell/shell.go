@@ -7,6 +7,7 @@
 //	sandboxes/JOB/home, tmp      what the job's sandboxes share
 //	sandboxes/JOB/output         outputs that were too long to show
 //	sandboxes/JOB/notes          what the model has yet to be told
+//	sandboxes/JOB/processes      the outputs of background commands that have ended
 //	sandboxes/JOB/setup          how far the job's setup command has got
 //	sandboxes/JOB/PROVIDER-ID/   one sandbox, which may be alive while sandbox.json is there
 package shell
@@ -41,6 +42,8 @@ type Config struct {
 	Idle time.Duration `yaml:"idle"`
 	// Orphaned is how long a sandbox lasts with no daemon and no command.
 	Orphaned time.Duration `yaml:"orphaned"`
+	// Linger is how long the background commands of a completed job run on.
+	Linger time.Duration `yaml:"linger"`
 	// KeepHome is how long a finished job keeps its sandbox home, for a follow-up.
 	KeepHome     time.Duration `yaml:"keep_home"`
 	SetupTimeout time.Duration `yaml:"setup_timeout"` // how long a job's setup command may take
@@ -49,7 +52,7 @@ type Config struct {
 var defaults = Config{
 	Image:  "node:24-bookworm",
 	Limits: Limits{MemoryMiB: 8192, Processes: 4096},
-	Idle:   time.Minute, Orphaned: 5 * time.Minute, KeepHome: 7 * 24 * time.Hour, SetupTimeout: time.Hour,
+	Idle:   time.Minute, Orphaned: 5 * time.Minute, Linger: 24 * time.Hour, KeepHome: 7 * 24 * time.Hour, SetupTimeout: time.Hour,
 }
 
 // Validate checks the config.
@@ -77,8 +80,13 @@ var Keeper = kernel.Define("sandboxes", kernel.NoConfig{}, func(c *kernel.Contex
 		plugin: c, host: host.Key.Use(c), journal: journal.Key.Use(c), store: store.Key.Use(c),
 		credentials: credentials.Key.Use(c), places: map[string]*place{}, warming: make(chan *journal.Job, 256),
 	}
+	watching, stop := context.WithCancel(context.Background())
+	s.watchers.ctx = watching
 	return errors.Join(
-		c.Defer(s.detach), c.Go(s.tend), c.Go(s.warm),
+		c.Defer(s.detach), c.Defer(func() error { stop(); s.watchers.wg.Wait(); return nil }),
+		host.Busy.On(c, func(context.Context, struct{}) (bool, error) { return s.watchers.any(), nil }),
+		journal.Removing.On(c, s.onRemoving),
+		c.Go(s.tend), c.Go(s.warm),
 		keeperKey.Provide(c, s),
 		tools.Result.On(c, s.onResult),
 		s.journal.Subscribe(c, journal.Subscription{
@@ -118,6 +126,7 @@ type Shell struct {
 	store       store.Store
 	credentials credentials.Credentials
 	warming     chan *journal.Job
+	watchers    watchers
 	stopped     atomic.Bool
 
 	mu     sync.Mutex

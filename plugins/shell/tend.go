@@ -53,7 +53,13 @@ func (s *Shell) review(ctx context.Context, job string) {
 			return err
 		}
 		config := s.config(summary.Settings)
-		if summary.Status.Finished() {
+		over := summary.Status.Finished() && (summary.Processes == 0 || !lingers(summary) || time.Since(summary.Updated) >= config.Linger)
+		if summary.Processes > 0 {
+			if err := s.tendProcesses(ctx, job, over); err != nil {
+				return err
+			}
+		}
+		if over {
 			// Any call that is still being followed already has its result.
 			return s.clear(ctx, p, time.Since(summary.Updated) >= config.KeepHome)
 		}
@@ -64,6 +70,21 @@ func (s *Shell) review(ctx context.Context, job string) {
 	if _, outage := errors.AsType[*session.Paused](err); err != nil && !outage && ctx.Err() == nil {
 		s.host.Log.Warn().Err(err).Str("job", job).Msg("cannot release a sandbox")
 	}
+}
+
+func (s *Shell) tendProcesses(ctx context.Context, id string, over bool) error {
+	job, err := s.journal.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	if over {
+		return abandon(ctx, job)
+	}
+	return s.watchAll(ctx, job)
+}
+
+func (s *Shell) onRemoving(ctx context.Context, job session.Summary) error {
+	return s.visit(ctx, job.ID, func(p *place) error { return s.clear(ctx, p, true) })
 }
 
 // summary counts a job that has been removed as one that finished long ago.
@@ -83,6 +104,9 @@ func (s *Shell) wanted(ctx context.Context, p *place) (map[string]bool, error) {
 		return nil, err
 	}
 	return ids, job.Read(ctx, func(state *session.State) {
+		for _, process := range state.Running() {
+			ids[process.Sandbox] = true
+		}
 		for _, call := range state.Step.Unfinished() {
 			if call.Started != nil {
 				ids[call.Started.Sandbox] = true
@@ -131,7 +155,7 @@ func (s *Shell) clear(ctx context.Context, p *place, all bool) error {
 			return err
 		}
 	}
-	doomed := []string{p.tmp(), p.output()}
+	doomed := []string{p.tmp(), p.output(), s.resultPath(p.job, "")}
 	for _, id := range p.sandboxIDs() {
 		doomed = append(doomed, p.ref(id).Dir)
 	}

@@ -69,6 +69,9 @@ func (c *Call) Ask(ctx context.Context, request session.Asked, expiry time.Durat
 	return *decided, nil
 }
 
+// LongestWait caps any timeout that a model names.
+const LongestWait = 30 * 24 * time.Hour
+
 // Suspended is returned by a call that waits for something, and holds nothing meanwhile.
 type Suspended struct{ Wait session.Wait }
 

@@ -47,6 +47,9 @@ type Definition[A any] struct {
 	Abort Body[A]
 }
 
+// Harmless is the Plan of a tool whose effect is [Internal].
+func Harmless[A any](context.Context, *Call, A) (Action, error) { return Action{Effect: Internal}, nil }
+
 // Tool is a defined tool.
 type Tool struct {
 	Spec  session.ToolSpec

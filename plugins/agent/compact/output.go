@@ -22,9 +22,7 @@ func readOutput(from store.Store) tools.Definition[outputArguments] {
 	return tools.Definition[outputArguments]{
 		Name: "read_output", Description: "Read a tool result that was cut or removed, by the id that its note gives.", Retry: tools.Repeatable,
 		Safe: func(outputArguments) bool { return true },
-		Plan: func(context.Context, *tools.Call, outputArguments) (tools.Action, error) {
-			return tools.Action{Effect: tools.Internal}, nil
-		},
+		Plan: tools.Harmless[outputArguments],
 		Run: func(ctx context.Context, call *tools.Call, args outputArguments) (session.Outcome, error) {
 			var seq int64
 			room := tools.MaxOutput

@@ -107,8 +107,8 @@ func (l *loop) step(ctx context.Context, m moment) error {
 	for _, item := range m.claimable {
 		start.Claims = append(start.Claims, item.Seq)
 		message := session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}}
-		if item.Via == session.ViaLoop {
-			message.Fact = session.ViaLoop // each makes the one before obsolete
+		if item.Via == session.ViaLoop || item.Via == session.ViaProcess {
+			message.Fact = item.Via // no person said it, and only the latest need outlast a compaction
 		}
 		entry.Messages = append(entry.Messages, message)
 	}

@@ -64,9 +64,7 @@ type handoff struct {
 
 var handoffTool = tools.Definition[handoff]{
 	Name: "handoff", Description: "End this round. All that you have seen is forgotten, but for this note.", Retry: tools.Repeatable,
-	Plan: func(context.Context, *tools.Call, handoff) (tools.Action, error) {
-		return tools.Action{Effect: tools.Internal}, nil
-	},
+	Plan: tools.Harmless[handoff],
 	Run: func(_ context.Context, _ *tools.Call, args handoff) (session.Outcome, error) {
 		return session.Outcome{Text: args.Note}, nil
 	},

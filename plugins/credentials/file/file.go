@@ -149,7 +149,7 @@ func (v *vault) forget(ctx context.Context, ids ...string) error {
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if _, held := v.jobs[id]; held && (err != nil || job.Status.Finished()) {
+		if _, held := v.jobs[id]; held && (err != nil || job.AtRest()) {
 			done = append(done, id)
 		}
 	}

@@ -29,10 +29,8 @@ var Plugin = kernel.Define("tool-ask", Config{}, func(c *kernel.Context, config 
 		Name:        "ask_user",
 		Description: "Ask the user a question, and wait for the answer, which may take hours. Use it only when you cannot go on without one.",
 		Retry:       tools.Repeatable, // asking again finds the same request
-		Plan: func(context.Context, *tools.Call, arguments) (tools.Action, error) {
-			return tools.Action{Effect: tools.Internal}, nil
-		},
-		Run: config.ask,
+		Plan:        tools.Harmless[arguments],
+		Run:         config.ask,
 	})
 })
 

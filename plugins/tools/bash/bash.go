@@ -15,28 +15,18 @@ import (
 
 // Plugin adds the tool.
 var Plugin = kernel.Define("tool-bash", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
-	sh := shell.Key.Use(c)
+	t := tool{shell.Key.Use(c)}
 	return tools.Add(c, tools.Definition[arguments]{
-		Name: "bash",
-		Description: "Runs a shell command, and returns its output and exit code. Each call starts a new shell in the workspace, " +
-			"with no input and no terminal. A process started with & runs on between calls; redirect its output to a file to read it later.",
-		Retry: tools.Recoverable,
-		Plan:  plan,
-		Run: body(func(ctx context.Context, call *tools.Call, cmd shell.Command) (shell.Result, error) {
-			return sh.Run(ctx, cmd, func(sandbox string) error { return call.Begin(ctx, session.Intent{Sandbox: sandbox}) })
-		}),
-		Recover: body(func(ctx context.Context, call *tools.Call, cmd shell.Command) (shell.Result, error) {
-			return sh.Recover(ctx, cmd, call.Intent.Sandbox)
-		}),
-		Abort: body(func(ctx context.Context, call *tools.Call, cmd shell.Command) (shell.Result, error) {
-			return sh.Abort(ctx, cmd, call.Intent.Sandbox)
-		}),
+		Name:        "bash",
+		Description: "Runs a shell command, and returns its output and exit code. Each call starts a new shell in the workspace, with no input and no terminal.",
+		Retry:       tools.Recoverable, Plan: plan, Run: t.run, Recover: t.recover, Abort: t.abort,
 	})
 }, shell.Key)
 
 type arguments struct {
 	Command     string  `json:"command"`
-	Timeout     float64 `json:"timeout,omitempty" jsonschema:"Seconds after which it is killed. Default 600"`
+	Timeout     float64 `json:"timeout,omitempty" jsonschema:"Seconds after which it is killed. Default 600, or none in the background"`
+	Background  bool    `json:"background,omitempty" jsonschema:"Return at once with a process id, for a server or a long run. You are told when it ends"`
 	Description string  `json:"description,omitempty" jsonschema:"What it does, in a few words"`
 	Network     bool    `json:"network,omitempty" jsonschema:"Request network access for this call"`
 	Git         bool    `json:"git,omitempty" jsonschema:"Request write access to .git for this call"`
@@ -46,15 +36,16 @@ type arguments struct {
 
 const (
 	defaultTimeout = 600 * time.Second
-	maxTimeout     = 30 * 24 * time.Hour
 	maxCommand     = 8 << 20
 )
 
 func (a arguments) timeout() time.Duration {
-	if a.Timeout == 0 {
+	if a.Timeout == 0 && a.Background {
+		return tools.LongestWait
+	} else if a.Timeout == 0 {
 		return defaultTimeout
 	}
-	return max(time.Millisecond, time.Duration(min(a.Timeout, maxTimeout.Seconds())*float64(time.Second)))
+	return max(time.Millisecond, time.Duration(min(a.Timeout, tools.LongestWait.Seconds())*float64(time.Second)))
 }
 
 func plan(_ context.Context, call *tools.Call, a arguments) (tools.Action, error) {
@@ -87,13 +78,46 @@ func plan(_ context.Context, call *tools.Call, a arguments) (tools.Action, error
 	return action, nil
 }
 
-func body(do func(context.Context, *tools.Call, shell.Command) (shell.Result, error)) tools.Body[arguments] {
-	return func(ctx context.Context, call *tools.Call, a arguments) (session.Outcome, error) {
-		cmd := shell.Command{Job: call.Job.ID, Key: string(call.Key), Text: a.Command, Timeout: a.timeout(), Grants: call.Action.Grants}
-		result, err := do(ctx, call, cmd)
-		if err != nil {
-			return session.Outcome{}, err
-		}
-		return outcome(call.Job.Settings, cmd, result), nil
+type tool struct{ shell *shell.Shell }
+
+func (t tool) run(ctx context.Context, call *tools.Call, a arguments) (session.Outcome, error) {
+	begin := func(sandbox string) error { return call.Begin(ctx, session.Intent{Sandbox: sandbox}) }
+	if !a.Background {
+		return await(call, a, func(cmd shell.Command) (shell.Result, error) { return t.shell.Run(ctx, cmd, begin) })
 	}
+	if err := t.shell.Place(ctx, call.Job.ID, string(call.Key), a.Command, call.Action.Grants, begin); err != nil {
+		return session.Outcome{}, err
+	}
+	return t.launch(ctx, call, a)
+}
+
+func (t tool) recover(ctx context.Context, call *tools.Call, a arguments) (session.Outcome, error) {
+	if a.Background {
+		return t.launch(ctx, call, a)
+	}
+	return await(call, a, func(cmd shell.Command) (shell.Result, error) { return t.shell.Recover(ctx, cmd, call.Intent.Sandbox) })
+}
+
+func (t tool) abort(ctx context.Context, call *tools.Call, a arguments) (session.Outcome, error) {
+	if a.Background { // a cancelled job's processes end with its sandbox
+		return session.Outcome{IsError: true, Text: "The job was cancelled, and the command was killed if it had started."}, nil
+	}
+	return await(call, a, func(cmd shell.Command) (shell.Result, error) { return t.shell.Abort(ctx, cmd, call.Intent.Sandbox) })
+}
+
+func (t tool) launch(ctx context.Context, call *tools.Call, a arguments) (session.Outcome, error) {
+	process := session.ProcessStarted{ID: string(call.Key), Sandbox: call.Intent.Sandbox, Timeout: a.timeout()}
+	if err := t.shell.Launch(ctx, call.Job, process); err != nil {
+		return session.Outcome{}, &tools.LogError{Err: err}
+	}
+	return session.Outcome{Text: "Started in the background, with the id " + process.ID}, nil
+}
+
+func await(call *tools.Call, a arguments, do func(shell.Command) (shell.Result, error)) (session.Outcome, error) {
+	cmd := shell.Command{Job: call.Job.ID, Key: string(call.Key), Text: a.Command, Timeout: a.timeout(), Grants: call.Action.Grants}
+	result, err := do(cmd)
+	if err != nil {
+		return session.Outcome{}, err
+	}
+	return outcome(call.Job.Settings, cmd, result), nil
 }

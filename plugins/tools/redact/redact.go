@@ -20,7 +20,7 @@ var Plugin = kernel.Define("redact", kernel.NoConfig{}, func(c *kernel.Context, 
 	creds := credentials.Key.Use(c)
 	err := tools.PreExecute.On(c, func(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, tools.Ruling]) (tools.Ruling, error) {
 		if call.Action.Diff != "" { // an approval would log it, with lines of the file around the change
-			call.Action.Diff = known(creds, call.Job.ID).hide(call.Action.Diff)
+			call.Action.Diff = Text(creds, call.Job.ID, call.Action.Diff)
 		}
 		return next(ctx, call)
 	})
@@ -32,6 +32,11 @@ var Plugin = kernel.Define("redact", kernel.NoConfig{}, func(c *kernel.Context, 
 		return outcome, err
 	}))
 }, credentials.Key)
+
+// Text redacts a job's text that is no tool's result, such as the output of a command that a plugin ran.
+func Text(creds credentials.Credentials, job, text string) string {
+	return known(creds, job).hide(text)
+}
 
 // shortest is the length below which a value is too likely to occur by chance.
 const shortest = 6

@@ -35,10 +35,8 @@ var Plugin = kernel.Define("tool-todo", kernel.NoConfig{}, func(c *kernel.Contex
 			list.Items.Properties["content"].MaxLength = new(maxLength)
 			list.Items.Properties["status"].Enum = []any{"pending", "in_progress", "completed"}
 		},
-		Plan: func(context.Context, *tools.Call, arguments) (tools.Action, error) {
-			return tools.Action{Effect: tools.Internal}, nil
-		},
-		Run: write,
+		Plan: tools.Harmless[arguments],
+		Run:  write,
 	})
 })
 

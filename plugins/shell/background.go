@@ -1,0 +1,194 @@
+package shell
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/shell/runner"
+	"github.com/belay-harness/belay/session"
+)
+
+// A process is a command that no call waits for. The log says that it has
+// started, and a watcher in whichever daemon is alive starts it if need be, and logs its end.
+
+// watchers are the processes that this daemon follows.
+type watchers struct {
+	ctx context.Context
+	wg  sync.WaitGroup
+	of  sync.Map // by job and id
+}
+
+func (w *watchers) any() (found bool) {
+	w.of.Range(func(_, _ any) bool { found = true; return false })
+	return found
+}
+
+func processCommand(job string, p session.ProcessStarted) Command {
+	return Command{Job: job, Key: "process-" + p.ID, Timeout: p.Timeout}
+}
+
+var errPlaced = errors.New("the command is in place")
+
+// Place puts a process's command in a sandbox, and calls begin with that sandbox's identity. [Shell.Launch] starts it.
+func (s *Shell) Place(ctx context.Context, job, id, text string, grants []session.Grant, begin func(sandbox string) error) error {
+	cmd := processCommand(job, session.ProcessStarted{ID: id})
+	cmd.Text, cmd.Grants = text, grants
+	_, err := s.Run(ctx, cmd, func(sandbox string) error {
+		if err := begin(sandbox); err != nil {
+			return err
+		}
+		return errPlaced
+	})
+	if errors.Is(err, errPlaced) {
+		return nil
+	}
+	return err
+}
+
+// Launch logs a process that has been placed, and starts it. It can be repeated.
+func (s *Shell) Launch(ctx context.Context, job *journal.Job, p session.ProcessStarted) error {
+	err := job.Update(ctx, func(state *session.State) ([]session.Data, error) {
+		if state.Process(p.ID) != nil {
+			return nil, nil
+		}
+		return []session.Data{&p}, nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.watchAll(ctx, job)
+}
+
+// watchAll sees that each running process has a watcher. One that fails is replaced at the next review.
+func (s *Shell) watchAll(ctx context.Context, job *journal.Job) error {
+	return job.Read(ctx, func(state *session.State) {
+		for _, p := range state.Running() {
+			name := job.ID + "/" + p.ID
+			if _, watched := s.watchers.of.LoadOrStore(name, true); watched {
+				continue
+			}
+			s.watchers.wg.Go(func() {
+				defer s.watchers.of.Delete(name)
+				result, err := s.Recover(s.watchers.ctx, processCommand(job.ID, p), p.Sandbox)
+				if err == nil {
+					err = s.ended(s.watchers.ctx, job, p, result)
+				}
+				if err != nil && s.watchers.ctx.Err() == nil {
+					s.host.Log.Warn().Err(err).Str("job", job.ID).Str("process", p.ID).Msg("lost sight of a process")
+				}
+			})
+		}
+	})
+}
+
+func (s *Shell) resultPath(job, id string) string { return filepath.Join(s.dir(job), "processes", id) }
+
+// ended keeps a process's output, then logs its end, and tells the model unless it is waiting to hear.
+func (s *Shell) ended(ctx context.Context, job *journal.Job, p session.ProcessStarted, result Result) error {
+	end := &session.ProcessEnded{ID: p.ID}
+	switch {
+	case result.Stopped == runner.TimedOut:
+		end.How = "timed out, and was killed"
+	case result.Stopped != "":
+		end.How = "was killed"
+	case result.ExitCode == nil:
+		end.How = "was lost with its sandbox, so its outcome is unknown"
+	default:
+		end.ExitCode, end.How = result.ExitCode, fmt.Sprint("exited with code ", *result.ExitCode)
+	}
+	return s.visit(ctx, job.ID, func(*place) error { // alone, so the output that is kept is that of the end that is logged
+		if process, err := find(ctx, job, p.ID); err != nil || process.End != nil {
+			return err
+		}
+		saved, _ := json.Marshal(result)
+		path := s.resultPath(job.ID, p.ID)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, saved, 0o600)); err != nil {
+			return err
+		}
+		return job.Update(ctx, func(state *session.State) ([]session.Data, error) {
+			awaited := slices.ContainsFunc(state.Step.Unfinished(), func(c *session.Call) bool {
+				return strings.HasPrefix(c.Name, "process_") && strings.Contains(c.Arguments, `"`+p.ID+`"`)
+			})
+			if awaited || p.Check != "" || state.Cancelling || !state.Open() && !lingers(state.Summary()) {
+				return []session.Data{end}, nil
+			}
+			return []session.Data{end, &session.Queued{
+				Origin: session.Origin{Via: session.ViaProcess}, Delivery: session.Steer,
+				Text: fmt.Sprintf("The background process %s %s. process_output has its output.", p.ID, end.How),
+			}}, nil
+		})
+	})
+}
+
+// lingers reports whether a finished job's processes run on, and wake it when they end.
+func lingers(job session.Summary) bool {
+	return job.Status == session.StatusCompleted && !job.Settings.Unattended
+}
+
+// abandon logs the end of a job's processes, whose sandboxes are about to be removed.
+func abandon(ctx context.Context, job *journal.Job) error {
+	return job.Update(ctx, func(state *session.State) (data []session.Data, err error) {
+		for _, p := range state.Running() {
+			data = append(data, &session.ProcessEnded{ID: p.ID, How: "was killed when the job finished"})
+		}
+		return data, nil
+	})
+}
+
+// ErrNoProcess means that a job has no process with that id.
+var ErrNoProcess = errors.New("there is no such background process")
+
+func find(ctx context.Context, job *journal.Job, id string) (process session.Process, err error) {
+	err = job.Read(ctx, func(state *session.State) {
+		if p := state.Process(id); p != nil {
+			process = *p
+		}
+	})
+	if err == nil && process.ID == "" {
+		err = ErrNoProcess
+	}
+	return process, err
+}
+
+// Look returns a process, and its output so far.
+func (s *Shell) Look(ctx context.Context, job *journal.Job, id string) (process session.Process, result Result, err error) {
+	err = s.visit(ctx, job.ID, func(p *place) (err error) {
+		if process, err = find(ctx, job, id); err != nil {
+			return err
+		}
+		if process.End != nil {
+			if saved, err := os.ReadFile(s.resultPath(job.ID, id)); err != nil || json.Unmarshal(saved, &result) != nil {
+				result.Head = "(its output is no longer kept)"
+			}
+		} else if calls, err := runner.OpenCalls(p.ref(process.Sandbox).Calls()); err == nil {
+			result.Record = calls.Read(processCommand(job.ID, process.ProcessStarted).Key)
+			calls.Close()
+		}
+		return nil
+	})
+	if err == nil && process.End == nil {
+		err = s.watchAll(ctx, job)
+	}
+	return process, result, err
+}
+
+// Kill ends a process and all that it has started, unless it has ended.
+func (s *Shell) Kill(ctx context.Context, job *journal.Job, id string) error {
+	process, err := find(ctx, job, id)
+	if err != nil || process.End != nil {
+		return err
+	}
+	result, err := s.Abort(ctx, processCommand(job.ID, process.ProcessStarted), process.Sandbox)
+	if err != nil {
+		return err
+	}
+	return s.ended(ctx, job, process.ProcessStarted, result)
+}

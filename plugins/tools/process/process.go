@@ -1,0 +1,83 @@
+// Package process lets the model read, wait for and kill its background commands.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/shell"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+type killArguments struct {
+	ID string `json:"id"`
+}
+
+type outputArguments struct {
+	ID   string  `json:"id"`
+	Wait float64 `json:"wait,omitempty" jsonschema:"Seconds to wait for it to end. Waiting costs nothing, so wait long instead of polling"`
+}
+
+// whileRunning is how much of the end of its output is shown of a process that has yet to end.
+const whileRunning = 8000
+
+// Plugin adds process_output and process_kill.
+var Plugin = kernel.Define("tool-process", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+	sh := shell.Key.Use(c)
+	return errors.Join(
+		tools.Add(c, tools.Definition[outputArguments]{
+			Name: "process_output", Description: "Show a background command's output, and whether it has ended.", Retry: tools.Repeatable,
+			Plan: tools.Harmless[outputArguments],
+			Run: func(ctx context.Context, call *tools.Call, args outputArguments) (session.Outcome, error) {
+				if err := await(ctx, call, args); err != nil {
+					return session.Outcome{}, err
+				}
+				return show(ctx, sh, call, args.ID)
+			},
+		}),
+		tools.Add(c, tools.Definition[killArguments]{
+			Name: "process_kill", Description: "Kill a background command, and all that it has started.", Retry: tools.Repeatable,
+			Plan: tools.Harmless[killArguments],
+			Run: func(ctx context.Context, call *tools.Call, args killArguments) (session.Outcome, error) {
+				if err := sh.Kill(ctx, call.Job, args.ID); err != nil {
+					return session.Outcome{}, err
+				}
+				return show(ctx, sh, call, args.ID)
+			},
+		}))
+}, shell.Key)
+
+// await suspends the call until the process ends, the time is up, or someone steers.
+func await(ctx context.Context, call *tools.Call, args outputArguments) (suspended error) {
+	err := call.Job.Read(ctx, func(s *session.State) {
+		until := s.Step.Moved.Add(time.Duration(min(args.Wait, tools.LongestWait.Seconds()) * float64(time.Second)))
+		if p := s.Process(args.ID); p != nil && p.End == nil && time.Now().Before(until) && !s.Steered() {
+			suspended = &tools.Suspended{Wait: session.Wait{Until: until}}
+		}
+	})
+	return errors.Join(err, suspended)
+}
+
+func show(ctx context.Context, sh *shell.Shell, call *tools.Call, id string) (session.Outcome, error) {
+	process, result, err := sh.Look(ctx, call.Job, id)
+	if err != nil {
+		return session.Outcome{}, err
+	}
+	out, status := session.Outcome{Text: result.Output()}, "is running"
+	if process.End != nil {
+		status, out.ExitCode, out.Unknown = process.End.How, process.End.ExitCode, result.Died && result.ExitCode == nil
+	} else if cut := len(out.Text) - whileRunning; cut > 0 {
+		_, rest, _ := strings.Cut(out.Text[cut:], "\n")
+		out.Text = "[... earlier output left out ...]\n" + rest
+	}
+	out.Text = strings.TrimLeft(fmt.Sprintf("%s\n[The process %s.]", strings.TrimRight(out.Text, "\n"), status), "\n")
+	for _, note := range result.Notes {
+		out.Text += "\n[" + note + "]"
+	}
+	return out, nil
+}

@@ -1,0 +1,73 @@
+package session
+
+import (
+	"slices"
+	"time"
+)
+
+// ViaProcess is the [Origin.Via] of the steer that tells of a background command's end.
+const ViaProcess = "process"
+
+// Process is the state of a command that runs beside a job's steps.
+type Process struct {
+	ProcessStarted
+	End *ProcessEnded
+}
+
+// Process returns the process with this id, or nil.
+func (s *State) Process(id string) *Process {
+	if i := slices.IndexFunc(s.Processes, func(p *Process) bool { return p.ID == id }); i >= 0 {
+		return s.Processes[i]
+	}
+	return nil
+}
+
+// Running lists the processes that have not ended.
+func (s *State) Running() (running []ProcessStarted) {
+	for _, p := range s.Processes {
+		if p.End == nil {
+			running = append(running, p.ProcessStarted)
+		}
+	}
+	return running
+}
+
+// ProcessStarted is committed before a process starts, at most once.
+type ProcessStarted struct {
+	ID      string        `json:"id"`
+	Sandbox string        `json:"sandbox"`
+	Timeout time.Duration `json:"timeout_ns"`
+	// Check is set to the command if a plugin runs it to check the work. Its end then wakes nothing.
+	Check string `json:"check,omitempty"`
+}
+
+func (*ProcessStarted) EventType() string { return "process/started" }
+
+func (d *ProcessStarted) apply(s *State, _ Event) error {
+	switch {
+	case s.Process(d.ID) != nil || !s.Turn.Open:
+		return ErrStale
+	case s.Cancelling:
+		return ErrHeld
+	}
+	s.Processes = append(s.Processes, &Process{ProcessStarted: *d})
+	return nil
+}
+
+// ProcessEnded records a process's end.
+type ProcessEnded struct {
+	ID       string `json:"id"`
+	ExitCode *int   `json:"exit_code,omitempty"` // nil unless it ended by itself, and was seen to
+	How      string `json:"how"`                 // as in "exited with code 1"
+}
+
+func (*ProcessEnded) EventType() string { return "process/ended" }
+
+func (d *ProcessEnded) apply(s *State, _ Event) error {
+	p := s.Process(d.ID)
+	if p == nil || p.End != nil {
+		return ErrStale
+	}
+	p.End = d
+	return nil
+}
