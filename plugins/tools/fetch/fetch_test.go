@@ -83,12 +83,21 @@ func TestALongPageIsReadInParts(t *testing.T) {
 
 func TestAHostilePageStaysSmall(t *testing.T) {
 	for name, body := range map[string]string{
-		"spans":   `<table><tr><td colspan=2000000000 rowspan=2000000000>text`,
-		"ragged":  "<table><tr>" + strings.Repeat("<td>text", 2000) + strings.Repeat("<tr><td>a", 2000),
-		"nesting": strings.Repeat("<blockquote>", 400) + strings.Repeat("<p>text", 2000),
+		"spans":    `<table><tr><td colspan=2000000000 rowspan=2000000000>text`,
+		"ragged":   "<table><tr>" + strings.Repeat("<td>text", 2000) + strings.Repeat("<tr><td>a", 2000),
+		"brackets": "text" + strings.Repeat("[", 1<<20),
+		"spread":   "<table><tr>" + strings.Repeat("<td colspan=30>text", 30) + strings.Repeat("<tr><td>a", 2000),
+		"nesting":  strings.Repeat("<blockquote>", 400) + strings.Repeat("<p>text", 2000),
 	} {
 		if text, err := markdown(t.Context(), []byte(body), ""); !strings.Contains(text, "text") || len(text) > 20*len(body) {
 			t.Errorf("%s: %d bytes became %d: %v", name, len(body), len(text), err)
+		}
+	}
+	for _, body := range []string{
+		strings.Repeat("<ol><li>", 10) + "<pre>" + strings.Repeat("a\n", 100_000), "<table>" + strings.Repeat("<tr><td colspan=30 rowspan=30>", 1000),
+	} {
+		if text, err := markdown(t.Context(), []byte(body), ""); err == nil || !strings.Contains(err.Error(), "too large") {
+			t.Errorf("%.40s became %d bytes: %v", body, len(text), err)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -24,11 +25,11 @@ import (
 
 // Markdown can be far larger than its HTML. These keep a hostile page from using up the daemon.
 const (
-	maxNesting  = 24  // of elements that add to each line within them
-	maxColumns  = 30  // short rows are padded to the longest
-	maxBase     = 300 // bytes of the URL that each relative link repeats
-	maxElements = 100_000
-	maxTime     = 20 * time.Second
+	maxNesting = 24        // of elements that add to each line within them
+	maxColumns = 30        // short rows are padded to the longest
+	maxBase    = 300       // bytes of the URL that each relative link repeats
+	maxWeight  = 1_000_000 // elements, cells and lines, each times its nesting
+	maxTime    = 20 * time.Second
 )
 
 // readable gives a page as UTF-8, and HTML as Markdown.
@@ -67,10 +68,11 @@ func markdown(ctx context.Context, body []byte, url string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("its HTML cannot be read: %w", err)
 	}
-	if tame(doc, 0) > maxElements {
-		return "", fmt.Errorf("it has more than %d elements; download it with bash", maxElements)
+	if tame(doc, 0) > maxWeight {
+		return "", errors.New("its HTML is too large to convert; download it with bash")
 	}
-	conv := converter.NewConverter(converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(), table.NewTablePlugin(
+	// Escaping helps no model, and its time grows with the square of the length of a line.
+	conv := converter.NewConverter(converter.WithEscapeMode(converter.EscapeModeDisabled), converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(), table.NewTablePlugin(
 		table.WithCellPaddingBehavior(table.CellPaddingBehaviorMinimal), table.WithNewlineBehavior(table.NewlineBehaviorPreserve))))
 	conv.Register.Renderer(func(converter.Context, converter.Writer, *html.Node) converter.RenderStatus {
 		if ctx.Err() != nil {
@@ -86,26 +88,46 @@ func markdown(ctx context.Context, body []byte, url string) (string, error) {
 }
 
 // tame takes the meaning, but not the text, from elements that go beyond the limits,
-// and drops images that are inlined. It returns how many elements there are.
-func tame(n *html.Node, nesting int) (elements int) {
-	if n.Type == html.ElementNode {
-		elements++
-		if n.DataAtom != atom.Div && n.DataAtom != atom.Span && n.DataAtom != 0 {
-			nesting++
-		}
-		if nesting > maxNesting || n.DataAtom == atom.Table && wide(n) {
-			n.Data, n.DataAtom = "div", atom.Div
-		}
-		n.Attr = slices.DeleteFunc(n.Attr, func(a html.Attribute) bool {
-			return (a.Key == "rowspan" || a.Key == "colspan") && len(a.Val) > 1 || a.Key == "src" && strings.HasPrefix(a.Val, "data:")
-		})
+// and drops images that are inlined. It returns the weight of what is left.
+func tame(n *html.Node, nesting int) (weight int) {
+	if n.Type == html.TextNode {
+		return strings.Count(n.Data, "\n") * nesting
 	}
+	if n.DataAtom != atom.Div && n.DataAtom != atom.Span && n.DataAtom != 0 {
+		nesting++
+	}
+	if n.Type == html.ElementNode && nesting > maxNesting || n.DataAtom == atom.Table && wide(n) {
+		n.Data, n.DataAtom = "div", atom.Div
+	}
+	n.Attr = slices.DeleteFunc(n.Attr, func(a html.Attribute) bool {
+		spans := a.Key == "rowspan" || a.Key == "colspan"
+		return spans && span(a) == 1 || a.Key == "start" && len(a.Val) > 4 || a.Key == "src" && strings.HasPrefix(a.Val, "data:")
+	})
+	weight = nesting * extent(n, "rowspan") * extent(n, "colspan")
 	for child := range n.ChildNodes() {
 		if child.DataAtom != atom.Script && child.DataAtom != atom.Style {
-			elements += tame(child, nesting)
+			weight += tame(child, nesting)
 		}
 	}
-	return elements
+	return weight
+}
+
+// span is the value of a rowspan or colspan, or 1 if that is not within reason.
+func span(a html.Attribute) int {
+	if n, err := strconv.Atoi(a.Val); err == nil && n > 1 && n <= maxColumns {
+		return n
+	}
+	return 1
+}
+
+func extent(n *html.Node, key string) int {
+	most := 1
+	for _, a := range n.Attr {
+		if a.Key == key {
+			most = max(most, span(a))
+		}
+	}
+	return most
 }
 
 func wide(table *html.Node) bool {
@@ -115,7 +137,7 @@ func wide(table *html.Node) bool {
 		case atom.Tr:
 			cells = 0
 		case atom.Td, atom.Th:
-			if cells++; cells > maxColumns {
+			if cells += extent(n, "colspan"); cells > maxColumns {
 				return true
 			}
 		default:

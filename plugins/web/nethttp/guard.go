@@ -15,13 +15,15 @@ type allowed struct {
 	ranges []netip.Prefix
 }
 
+var hostName = regexp.MustCompile(`^[\w.-]+$`)
+
 func parseAllowed(entries []string) (a allowed, _ error) {
 	for _, entry := range entries {
 		if prefix, err := netip.ParsePrefix(entry); err == nil {
 			a.ranges = append(a.ranges, prefix)
 		} else if addr, err := netip.ParseAddr(entry); err == nil {
 			a.ranges = append(a.ranges, netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen()))
-		} else if ok, _ := regexp.MatchString(`^[\w.-]+$`, entry); ok {
+		} else if hostName.MatchString(entry) {
 			a.names = append(a.names, canonical(entry))
 		} else {
 			return a, fmt.Errorf("allow: %q is not a host name, an address or a range such as 10.1.0.0/16", entry)

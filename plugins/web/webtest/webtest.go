@@ -116,7 +116,13 @@ func broken(b bench) {
 	b.Handle("/loop", http.RedirectHandler("/loop", http.StatusFound))
 	b.Handle("/file", http.RedirectHandler(file, http.StatusFound))
 	b.HandleFunc("/short", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "10") })
+	b.HandleFunc("/untrusted", func(http.ResponseWriter, *http.Request) {})
+	selfSigned := httptest.NewTLSServer(b)
+	defer selfSigned.Close()
 	provider := b.mount(usual)
+	if _, err := provider.Get(b.t.Context(), selfSigned.URL+"/untrusted"); err == nil || !strings.Contains(err.Error(), "certificate") {
+		b.t.Errorf("a certificate that nobody vouches for gave %v", err)
+	}
 	for _, url := range []string{b.url + "/loop", b.url + "/file", b.url + "/short", file, "", "no scheme", "http://"} {
 		if page, err := provider.Get(b.t.Context(), url); err == nil {
 			b.t.Errorf("%q gave %+v", url, page)
