@@ -94,12 +94,15 @@ func (r runner) Run(ctx context.Context, script code.Script, host code.Host) (re
 		return result, err
 	case ctx.Err() != nil:
 		return result, context.Cause(ctx)
-	case strings.Contains(said, outOfMemory), strings.Contains(said, "cannot allocate memory"), strings.Contains(said, "stack overflow"):
+	case slices.ContainsFunc(exhausted, func(words string) bool { return strings.Contains(said, words) }):
 		return result, failf(code.Memory, "the script needed more than %d MiB of memory; work on less at a time", r.MemoryMiB)
 	default:
 		return result, fmt.Errorf("%w (%w): %.300s", errGone, exit, said)
 	}
 }
+
+// exhausted is the ways in which Go's runtime says that it has no more memory.
+var exhausted = []string{outOfMemory, "cannot allocate memory", "stack overflow", "address space collisions"}
 
 var errGone = errors.New("the script's process ended early")
 
