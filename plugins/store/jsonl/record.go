@@ -57,7 +57,7 @@ func encode(events []session.Event, after head) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	rest := append(commit[1:], '\n')
+	rest := fmt.Appendln(nil, string(commit[1:])) // the checksum goes in as the first field
 	buf.Write(checksum(buf.Bytes(), rest))
 	buf.Write(rest)
 	return buf.Bytes(), nil
