@@ -15,6 +15,7 @@ import (
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/schedule"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/session"
@@ -48,6 +49,7 @@ func (a *Activities) Register(w worker.ActivityRegistry) {
 	w.RegisterActivityWithOptions(a.tryCall, activity.RegisterOptions{Name: workflows.ActivityTryCall})
 	w.RegisterActivityWithOptions(a.call, activity.RegisterOptions{Name: workflows.ActivityCall})
 	w.RegisterActivityWithOptions(a.record, activity.RegisterOptions{Name: workflows.ActivityRecord})
+	w.RegisterActivityWithOptions(a.launch, activity.RegisterOptions{Name: workflows.ActivityLaunch})
 	w.RegisterActivityWithOptions(a.cancel, activity.RegisterOptions{Name: workflows.ActivityCancel})
 }
 
@@ -122,6 +124,18 @@ func (a *Activities) cancel(ctx context.Context, id string) error {
 	}
 	a.flights.ground(id, journal.ErrCancelled)
 	return loop.Cancel(ctx, job)
+}
+
+func (a *Activities) launch(ctx context.Context, in workflows.LaunchInput) error {
+	defer heartbeat(ctx)()
+	schedules, err := schedule.Key.Find(a.scope)
+	if err == nil {
+		err = schedules.Fire(ctx, in.Schedule, in.At)
+	}
+	if _, refused := errors.AsType[*journal.InputError](err); refused {
+		return temporal.NewNonRetryableApplicationError(err.Error(), "Refused", nil)
+	}
+	return err
 }
 
 // hold pauses a job that cannot be given to a loop, unless it has nothing to do or is to be cancelled.

@@ -155,6 +155,24 @@ func act[In any](ctx context.Context, c *Client, id, route string, input *In, se
 	return Call[Job](ctx, c, "/jobs/"+job.ID+"/"+route, input)
 }
 
+// Request returns the exact body that the model was sent at a job's nth step, counted from 1.
+func (c *Client) Request(ctx context.Context, id string, step int) (string, error) {
+	path, err := jobPath(id)
+	if err != nil {
+		return "", err
+	}
+	return Call[string](ctx, c, fmt.Sprint(path, "/requests/", step), noBody)
+}
+
+// Remove removes all that is kept of a finished job. It takes a whole id, and succeeds if there is no such job.
+func (c *Client) Remove(ctx context.Context, id string) error {
+	path, err := jobPath(id)
+	if err == nil {
+		_, err = Call[struct{}](ctx, c, path+"/remove", &struct{}{})
+	}
+	return err
+}
+
 // Login stores a key, and returns the provider and the endpoint that it is for.
 func (c *Client) Login(ctx context.Context, login Login) (Login, error) {
 	sender := Sender{Env: login.Env}

@@ -13,7 +13,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	const module = "github.com/belay-harness/belay/"
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "../...").Output()
 	testkit.Check(t, err)
-	for _, rule := range []struct{ in, forbids, but string }{
+	for _, rule := range []struct{ in, except, forbids, but string }{
 		{in: `^kernel$`, forbids: `^(\./|[^/]+\.)`},
 		{in: `^session$`, forbids: `^(\./|[^/]+\.|os|net|database)`},
 		{in: `^workflows$`, forbids: `^\./`, but: `^\./session$`},
@@ -22,12 +22,12 @@ func TestImportsRunOneWay(t *testing.T) {
 		{in: `^worker`, forbids: `^\./plugins/(catalogue|.+/)`},
 		{in: `^plugins/`, forbids: `^\./(worker|activities|internal/cli)`},
 		{in: `^internal/(cli|view|demo|service)$`, forbids: `^(\./(plugins|workflows|activities)|go\.temporal)`},
-		{in: `^plugins/[^r]|^plugins/r[^e]`, forbids: `^(go\.temporal|\./workflows)`}, // all but the relay
+		{in: `^plugins/`, except: `^plugins/(relay|schedule)$`, forbids: `^(go\.temporal|\./workflows)`},
 	} {
 		checked := 0
 		for line := range strings.Lines(string(listing)) {
 			imports := strings.Fields(strings.ReplaceAll(strings.TrimPrefix(line, module), module, "./"))
-			if !regexp.MustCompile(rule.in).MatchString(imports[0]) {
+			if !regexp.MustCompile(rule.in).MatchString(imports[0]) || rule.except != "" && regexp.MustCompile(rule.except).MatchString(imports[0]) {
 				continue
 			}
 			checked++

@@ -138,6 +138,16 @@ func (d *Configured) apply(s *State, _ Event) error {
 	return nil
 }
 
+// Skipped says that a schedule has not fired, because this job, its last, is unfinished.
+type Skipped struct {
+	Schedule string `json:"schedule"`
+	Firing   string `json:"firing"` // the id that the job would have had
+}
+
+func (*Skipped) EventType() string { return "schedule/skipped" }
+
+func (d *Skipped) apply(s *State, _ Event) error { return s.takeInput(d.Firing) }
+
 // Notice tells whoever is watching of something that the model does not see,
 // such as the progress of an image pull.
 type Notice struct {

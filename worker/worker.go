@@ -149,6 +149,7 @@ func poll(c *kernel.Context, h *host.Host) error {
 	}
 	turns := sdkworker.New(temporal.Client, workflows.Queue(store.Key.Use(c).ID()), options)
 	turns.RegisterWorkflow(workflows.Turn)
+	turns.RegisterWorkflow(workflows.Launch)
 	options.DisableWorkflowWorker = true
 	for _, w := range []sdkworker.Worker{turns, sdkworker.New(temporal.Client, workflows.WorkspaceQueue(h.HomeID), options)} {
 		acts.Register(w)

@@ -1,4 +1,4 @@
-// Package workflows holds Turn, the one workflow that drives a job.
+// Package workflows holds Turn, the workflow that drives a job, and Launch, with which a schedule submits one.
 //
 // It is deterministic, and holds only ids and counters. The facts are in the
 // session log: every activity first looks there for its outcome, so any of them

@@ -6,6 +6,7 @@ patch:
       - {id: credentials, name: credentials-file}
       - {id: relay, name: relay}
       - {id: api, name: api}
+      - {id: schedules, name: schedules}
       - {id: doctor, name: doctor}
 
       # A job takes the first provider that has a key.

@@ -56,9 +56,10 @@ func Main(catalogue []kernel.Plugin) int {
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("start", "Start a job:", runCommand(), submitCommand(), demoCommand())
+	group("start", "Start a job:", runCommand(), submitCommand(), scheduleCommand(), demoCommand())
 	group("watch", "Watch jobs:", waitCommand(), attachCommand(), lsCommand(), showCommand(), logCommand(), approvalsCommand())
 	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), cancelCommand())
+	group("history", "Look back:", replayCommand(), exportCommand(), rmCommand())
 	group("machine", "Look after this machine:", loginCommand(), trustCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())
 
 	// Whatever fails before a command's own code begins is a mistake in how it was called.
@@ -131,6 +132,13 @@ func command(use, short string, least, most int, run func(invocation) error) *co
 			return run(in)
 		},
 	}
+}
+
+// parent makes a command that only has others under it.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
+	command.AddCommand(children...)
+	return command
 }
 
 func newClient(h home.Home) (*client.Client, error) {

@@ -30,7 +30,7 @@ func configCommand(catalogue []kernel.Plugin) *cobra.Command {
 		composed, err := profile.Compose(source, catalogue)
 		return composed.Rows, err
 	}
-	parent := command("config", "Print the composed profile, with where each value came from", 0, 0, func(in invocation) error {
+	config := command("config", "Print the composed profile, with where each value came from", 0, 0, func(in invocation) error {
 		rows, err := compose(in)
 		if err != nil {
 			return err
@@ -41,15 +41,15 @@ func configCommand(catalogue []kernel.Plugin) *cobra.Command {
 		printRows(rows, "")
 		return nil
 	})
-	parent.AddCommand(command("check", "Check the profile, the presets and config.yaml, and start nothing", 0, 0, func(in invocation) error {
+	config.AddCommand(command("check", "Check the profile, the presets and config.yaml, and start nothing", 0, 0, func(in invocation) error {
 		rows, err := compose(in)
 		if err == nil {
 			fmt.Printf("The profile is valid: %d rows, revision %s.\n", len(rows), profile.Revision(rows))
 		}
 		return err
 	}))
-	profileFlags(parent.PersistentFlags(), &settings)
-	return jsonFlag(parent, &asJSON, "print a JSON array, with no value cut short")
+	profileFlags(config.PersistentFlags(), &settings)
+	return jsonFlag(config, &asJSON, "print a JSON array, with no value cut short")
 }
 
 func printRows(rows []profile.Row, indent string) {

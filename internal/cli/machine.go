@@ -95,10 +95,6 @@ func (in invocation) examine(sub client.Submission) ([]client.Finding, error) {
 }
 
 func serviceCommand() *cobra.Command {
-	parent := &cobra.Command{
-		Use: "service", Short: "Start the daemon at boot, so that jobs resume with nobody there",
-		Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
 	with := func(act func(*service.Service) error) func(invocation) error {
 		return func(in invocation) error {
 			s, err := service.For(in.home, os.Stderr)
@@ -108,11 +104,10 @@ func serviceCommand() *cobra.Command {
 			return act(s)
 		}
 	}
-	parent.AddCommand(
+	return parent("service", "Start the daemon at boot, so that jobs resume with nobody there",
 		command("install", "Install and start a systemd user unit, or a launchd agent", 0, 0, with((*service.Service).Install)),
 		command("uninstall", "Stop and remove it", 0, 0, with((*service.Service).Uninstall)),
 	)
-	return parent
 }
 
 func demoCommand() *cobra.Command {

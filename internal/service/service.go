@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -69,12 +68,18 @@ func For(h home.Home, out io.Writer) (*Service, error) {
 	return s, nil
 }
 
+// Installed reports whether the service's file exists.
+func (s *Service) Installed() bool {
+	_, err := os.Stat(s.path)
+	return err == nil
+}
+
 // Install writes the service's file, and starts it.
 func (s *Service) Install() error {
 	if strings.Contains(s.Executable, "/go-build") {
 		return errors.New("this binary is a temporary one from `go run`: run `go install ./cmd/belay`, then `belay service install`")
 	}
-	if _, err := os.Stat(s.path); err == nil {
+	if s.Installed() {
 		_ = run(s.stop) // it is installed, but need not be running
 	}
 	if err := os.MkdirAll(filepath.Dir(s.path), 0o755); err != nil {
@@ -98,7 +103,7 @@ func (s *Service) Install() error {
 
 // Uninstall stops the service, and removes its file.
 func (s *Service) Uninstall() error {
-	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
+	if !s.Installed() {
 		fmt.Fprintln(s.out, "No service is installed.")
 		return nil
 	}

@@ -54,7 +54,7 @@ var Plugin = kernel.Define("api", kernel.NoConfig{}, func(c *kernel.Context, _ k
 			case <-ctx.Done():
 			}
 		}),
-		c.Go(a.exitWhenIdle),
+		c.Go(a.exitWhenIdle), SubmitterKey.Provide(c, a),
 		host.Stopping.On(c, func(context.Context, struct{}) error { return server.Close() }),
 	)
 }, host.Key, store.Key, journal.Key, credentials.Key, relay.TemporalKey).Fixed("it holds the socket")
@@ -81,6 +81,8 @@ func (a *api) routes() http.Handler {
 	mux.Handle("GET /v1/jobs", Handle(a.list))
 	mux.Handle("GET /v1/jobs/{job}", Handle(a.show))
 	mux.HandleFunc("GET /v1/jobs/{job}/events", a.follow)
+	mux.Handle("GET /v1/jobs/{job}/requests/{step}", Handle(a.request))
+	mux.Handle("POST /v1/jobs/{job}/remove", Handle(a.remove))
 	mux.Handle("POST /v1/jobs/{job}/messages", Handle(a.send))
 	mux.Handle("POST /v1/jobs/{job}/decisions", Handle(a.decide))
 	mux.Handle("POST /v1/jobs/{job}/cancel", Handle(a.cancel))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -21,12 +22,42 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
+// SubmitterKey finds the submitter.
+var SubmitterKey = kernel.NewKey[Submitter]("submitter")
+
+// Submitter takes jobs from other plugins, as the API does from clients.
+type Submitter interface {
+	Submit(context.Context, client.Submission) (client.Job, error)
+	// Vet refuses what Submit would, and otherwise returns the submission for use
+	// later: with its provider settled, and only the variables that it needs.
+	Vet(context.Context, client.Submission) (client.Submission, error)
+}
+
 func (a *api) submit(r *http.Request, sub client.Submission) (client.Job, error) {
+	return a.Submit(r.Context(), sub)
+}
+
+func (a *api) Vet(ctx context.Context, sub client.Submission) (client.Submission, error) {
+	settings, err := a.admit(ctx, sub)
+	if err != nil {
+		return sub, err
+	}
+	provider, err := llm.Named(a.scopeOf(settings), settings.Provider)
+	if err != nil {
+		return sub, err
+	}
+	needed := append([]string{provider.Info().KeyVariable, provider.Info().EndpointVariable}, settings.Env...)
+	maps.DeleteFunc(sub.Env, func(name, _ string) bool { return !slices.Contains(needed, name) })
+	sub.Settings.Provider = settings.Provider
+	return sub, nil
+}
+
+func (a *api) Submit(ctx context.Context, sub client.Submission) (client.Job, error) {
 	if !session.ValidID(sub.ID) {
 		return client.Job{}, journal.Invalidf("%.110q cannot be a job's id: use up to 100 letters, digits, dots, dashes and underscores, and begin with a letter or a digit", sub.ID)
 	}
 	// Of two that race with one id, the second's key must not replace the first's.
-	job, err, _ := a.submitting.Do(sub.ID, func() (any, error) { return a.create(context.WithoutCancel(r.Context()), sub) })
+	job, err, _ := a.submitting.Do(sub.ID, func() (any, error) { return a.create(context.WithoutCancel(ctx), sub) })
 	summary, _ := job.(client.Job)
 	return summary, err
 }
@@ -35,18 +66,8 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 	if job, err := a.store.Job(ctx, sub.ID); !errors.Is(err, store.ErrNotFound) {
 		return job, err
 	}
-	admitting, err := a.resolve(sub)
-	if err := cmp.Or(client.CheckText("prompt", sub.Prompt), err); err != nil {
-		return client.Job{}, err
-	}
-	if err := llm.Shell(sub.Env).Choose(admitting.Scope, a.credentials, &admitting.Settings); err != nil {
-		return client.Job{}, err
-	}
-	settings, err := admitting.Complete(ctx)
+	settings, err := a.admit(ctx, sub)
 	if err != nil {
-		return client.Job{}, err
-	}
-	if err := a.checkReach(settings); err != nil {
 		return client.Job{}, err
 	}
 	err = a.credentials.Keep(sub.ID, a.secrets(settings, sub.Env), func() error {
@@ -56,6 +77,22 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 		return client.Job{}, err
 	}
 	return a.store.Job(ctx, sub.ID)
+}
+
+// admit returns the settings that a job would have.
+func (a *api) admit(ctx context.Context, sub client.Submission) (session.Settings, error) {
+	admitting, err := a.resolve(sub)
+	if err := cmp.Or(client.CheckText("prompt", sub.Prompt), err); err != nil {
+		return session.Settings{}, err
+	}
+	if err := llm.Shell(sub.Env).Choose(admitting.Scope, a.credentials, &admitting.Settings); err != nil {
+		return session.Settings{}, err
+	}
+	settings, err := admitting.Complete(ctx)
+	if err != nil {
+		return session.Settings{}, err
+	}
+	return settings, a.checkReach(settings)
 }
 
 // checkReach refuses a job that could write to a file of the profile, and so change its own rules.

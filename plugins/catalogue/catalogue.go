@@ -24,6 +24,7 @@ import (
 	"github.com/belay-harness/belay/plugins/prompt/base"
 	"github.com/belay-harness/belay/plugins/prompt/instructions"
 	"github.com/belay-harness/belay/plugins/relay"
+	"github.com/belay-harness/belay/plugins/schedule"
 	"github.com/belay-harness/belay/plugins/shell"
 	"github.com/belay-harness/belay/plugins/shell/docker"
 	"github.com/belay-harness/belay/plugins/shell/none"
@@ -46,7 +47,7 @@ import (
 // Plugins returns them all.
 func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
-		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, basic.Plugin,
+		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, schedule.Plugin, basic.Plugin,
 		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,

@@ -11,7 +11,9 @@ type Credentials interface {
 	// Keep stores a job's secrets over those that it has, durably, and then calls
 	// commit, which makes the job unfinished. They are forgotten once it finishes.
 	Keep(job string, secrets Secrets, commit func() error) error
-	// Secrets returns what is kept for a job.
+	// Hold stores secrets under a name with a slash in it, which no job can have, until they are replaced by none.
+	Hold(name string, secrets Secrets) error
+	// Secrets returns what is kept for a job, or held under a name.
 	Secrets(job string) Secrets
 	// Login stores the key for an endpoint until it is replaced. An empty key removes it.
 	Login(endpoint, key string) error

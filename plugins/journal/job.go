@@ -95,7 +95,3 @@ func (j *Job) Held(ctx context.Context) (wait *session.Wait, err error) {
 	})
 	return wait, err
 }
-
-// Removing fires before a finished job is removed, so that plugins remove what they
-// keep for it. If a listener fails, the job stays, and removing it can be tried again.
-var Removing = kernel.NewParallel[session.Summary]("job/removing")

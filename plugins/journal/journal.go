@@ -88,6 +88,19 @@ func (j *Journal) Create(ctx context.Context, id string, settings session.Settin
 
 // with runs use on a job's state, alone.
 func (j *Journal) with(ctx context.Context, id string, use func(*cached) error) error {
+	return j.alone(id, func(c *cached) error {
+		if c.state == nil {
+			state, err := Replay(ctx, j.store, id)
+			if err != nil {
+				return &StoreError{err}
+			}
+			c.state = state
+		}
+		return use(c)
+	})
+}
+
+func (j *Journal) alone(id string, use func(*cached) error) error {
 	j.mu.Lock()
 	c := j.cache[id]
 	if c == nil {
@@ -104,18 +117,11 @@ func (j *Journal) with(ctx context.Context, id string, use func(*cached) error) 
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.state == nil {
-		state, err := Replay(ctx, j.store, id)
-		if err != nil {
-			return &StoreError{err}
-		}
-		c.state = state
-	}
 	return use(c)
 }
 
-// Replay derives a job's state from its stored log.
-func Replay(ctx context.Context, from store.Store, id string) (*session.State, error) {
+// Replay derives a job's state from its stored log, and shows it to any observers after each event.
+func Replay(ctx context.Context, from store.Store, id string, observers ...func(*session.State)) (*session.State, error) {
 	state := &session.State{}
 	for {
 		events, err := from.Events(ctx, id, state.Seq)
@@ -126,6 +132,9 @@ func Replay(ctx context.Context, from store.Store, id string) (*session.State, e
 			if err := state.Apply(e); err != nil {
 				// Not wrapped: a refusal here is damage, not a lost race.
 				return nil, fmt.Errorf("the log of job %s cannot be read at event %d: %s", id, e.Seq, err.Error())
+			}
+			for _, observe := range observers {
+				observe(state)
 			}
 		}
 	}
@@ -175,12 +184,16 @@ func (j *Journal) commit(ctx context.Context, c *cached, data []session.Data) (e
 	for _, courier := range couriers {
 		signal(courier.kick)
 	}
+	j.tell(state.ID)
+	return nil
+}
+
+func (j *Journal) tell(id string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for watcher := range j.watchers[state.ID] {
+	for watcher := range j.watchers[id] {
 		signal(watcher)
 	}
-	return nil
 }
 
 // Watch returns a channel that is ready whenever the job's log has grown since

@@ -19,6 +19,8 @@ type Provider interface {
 	// Stream makes one request, and calls delta as text arrives. The same request
 	// gives the same bytes on the wire. Unless ctx has ended, an error is a [*Failure].
 	Stream(ctx context.Context, req Request, delta func(Delta)) (Reply, error)
+	// Encode returns the body that Stream would send.
+	Encode(Request) ([]byte, error)
 	// Check finds out, at no cost, whether the endpoint answers and takes the key.
 	Check(ctx context.Context, access Access) error
 }

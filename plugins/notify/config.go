@@ -32,7 +32,7 @@ type Config struct {
 	Command []string          `yaml:"command"` // a program and its arguments; it gets the JSON on stdin
 	Env     map[string]string `yaml:"env"`     // more variables for the command
 
-	Events      []Kind        `yaml:"events"`        // which of approval, question, paused, completed, failed and cancelled; all if empty
+	Events      []Kind        `yaml:"events"`        // which of approval, question, paused, completed, failed, cancelled and skipped; all if empty
 	Timeout     time.Duration `yaml:"timeout"`       // for one try
 	GiveUpAfter time.Duration `yaml:"give_up_after"` // how long a message is retried
 }

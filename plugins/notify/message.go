@@ -22,9 +22,10 @@ const (
 	Completed Kind = "completed"
 	Failed    Kind = "failed"
 	Cancelled Kind = "cancelled"
+	Skipped   Kind = "skipped" // a firing of its schedule
 )
 
-var kinds = []Kind{Approval, Question, Paused, Completed, Failed, Cancelled}
+var kinds = []Kind{Approval, Question, Paused, Completed, Failed, Cancelled, Skipped}
 
 // kindOf returns "" for an event that nobody is told of.
 func kindOf(data session.Data) Kind {
@@ -33,6 +34,8 @@ func kindOf(data session.Data) Kind {
 		return Kind(d.Kind)
 	case *session.Paused:
 		return Paused
+	case *session.Skipped:
+		return Skipped
 	case *session.TurnEnd:
 		return cmp.Or(map[session.Ending]Kind{session.EndCompleted: Completed, session.EndCancelled: Cancelled}[d.Reason], Failed)
 	}
@@ -99,6 +102,8 @@ func compose(job session.Summary, e session.Event, data session.Data) Message {
 		if d.Until.IsZero() {
 			m.Commands = append(m.Commands, "belay resume "+job.ID)
 		}
+	case *session.Skipped:
+		happened, m.Reason = "is unfinished, so the schedule "+d.Schedule+" has skipped a firing", line(job.Reason)
 	case *session.TurnEnd:
 		if m.Type == Failed {
 			m.Reason = line(cmp.Or(d.Detail, string(d.Reason)))

@@ -47,6 +47,8 @@ type Store interface {
 	Outbox(ctx context.Context, topic string) ([]Letter, error)
 	// Delivered takes a letter out of the outbox, if it is still there.
 	Delivered(context.Context, Letter) error
+	// Remove removes a job's log, summary and letters, if there is such a job. Its id is then free.
+	Remove(ctx context.Context, job string) error
 	// Verify checks the store's own structures.
 	Verify(context.Context) error
 }

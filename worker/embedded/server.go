@@ -147,6 +147,9 @@ var tuning = dynamicconfig.StaticClient{
 	dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 2_000,
 	// This one serves only replication to another cluster.
 	dynamicconfig.XDCCacheMaxSizeBytes.Key(): 64 << 10,
+	// Without the worker service, the older kind of Schedule is accepted and never fires.
+	dynamicconfig.EnableCHASMSchedulerCreation.Key():         true,
+	dynamicconfig.CHASMSchedulerCreationRolloutPercent.Key(): 100,
 	// It would report this installation to a server on the internet.
 	dynamicconfig.EnableServerVersionCheck.Key(): false,
 }

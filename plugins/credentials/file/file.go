@@ -33,7 +33,8 @@ var Plugin = kernel.Define("credentials-file", kernel.NoConfig{}, func(c *kernel
 	if err := v.forget(context.Background(), slices.Collect(maps.Keys(v.jobs))...); err != nil {
 		return err
 	}
-	return errors.Join(credentials.Key.Provide(c, v), journal.Key.Use(c).Subscribe(c, journal.Subscription{
+	removing := func(ctx context.Context, job session.Summary) error { return v.forget(ctx, job.ID) }
+	return errors.Join(credentials.Key.Provide(c, v), journal.Removing.On(c, removing), journal.Key.Use(c).Subscribe(c, journal.Subscription{
 		Topic:   "credentials",
 		Wants:   journal.Finishes,
 		Deliver: func(ctx context.Context, job string, _ session.Event) error { return v.forget(ctx, job) },
@@ -137,6 +138,16 @@ func (v *vault) put(job string, secrets credentials.Secrets) error {
 	return v.save(v.logins, jobs)
 }
 
+func (v *vault) Hold(name string, secrets credentials.Secrets) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	jobs := maps.Clone(v.jobs)
+	if jobs[name] = secrets; same(secrets, credentials.Secrets{}) {
+		delete(jobs, name)
+	}
+	return v.save(v.logins, jobs)
+}
+
 // forget drops the secrets of those jobs that do not need them.
 func (v *vault) forget(ctx context.Context, ids ...string) error {
 	v.keeping.Lock()
@@ -149,7 +160,7 @@ func (v *vault) forget(ctx context.Context, ids ...string) error {
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if _, held := v.jobs[id]; held && (err != nil || job.AtRest()) {
+		if _, held := v.jobs[id]; held && session.ValidID(id) && (err != nil || job.AtRest()) {
 			done = append(done, id)
 		}
 	}

@@ -70,6 +70,8 @@ func (p *provider) Info() llm.Info {
 	return llm.Info{Name: c.Name, Endpoint: c.Endpoint, Model: c.Model, KeyVariable: c.KeyVariable, EndpointVariable: c.EndpointVariable}
 }
 
+func (*provider) Encode(req llm.Request) ([]byte, error) { return encodeRequest(req) }
+
 func (p *provider) Stream(ctx context.Context, req llm.Request, delta func(llm.Delta)) (llm.Reply, error) {
 	body, err := encodeRequest(req)
 	if err != nil {

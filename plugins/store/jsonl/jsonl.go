@@ -25,6 +25,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/store"
@@ -170,6 +171,26 @@ func (s *Store) Delivered(ctx context.Context, delivered store.Letter) error {
 			return nil
 		}
 		return s.commit(l, nil, after)
+	})
+}
+
+func (s *Store) Remove(ctx context.Context, job string) error {
+	return s.with(ctx, job, false, func(l *log) error {
+		// The index goes first, since it holds the job's summary. The rename then takes the whole log at once.
+		trash := s.path(trashDir, dirName(job))
+		if err := errors.Join(os.RemoveAll(s.path(indexFile)), os.RemoveAll(trash), os.MkdirAll(s.path(trashDir), 0o700)); err != nil {
+			return err
+		}
+		if err := os.Rename(l.dir, trash); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		delete(s.logs, job)
+		delete(s.tips, job)
+		delete(s.posted, job)
+		s.stale[job] = true
+		s.mu.Unlock()
+		return errors.Join(home.SyncDir(s.path(jobsDir)), os.RemoveAll(trash))
 	})
 }
 

@@ -29,6 +29,7 @@ const (
 	identityFile = "store.json"
 	indexFile    = "index"
 	jobsDir      = "jobs"
+	trashDir     = "removed"
 
 	// maxStale is how many jobs may change before the index is saved, and so
 	// about the most logs that a start after a crash has to read.
@@ -103,7 +104,7 @@ func (s *Store) identify() error {
 	if s.id = saved.ID; err != nil || saved.Format < 1 || saved.ID == "" {
 		return fmt.Errorf("%s is damaged: restore it from a backup", path)
 	}
-	return cmp.Or(os.MkdirAll(s.path(jobsDir), 0o700),
+	return cmp.Or(os.MkdirAll(s.path(jobsDir), 0o700), os.RemoveAll(s.path(trashDir)),
 		home.SyncDir(s.path(jobsDir)), home.SyncDir(s.path()), home.SyncDir(filepath.Dir(s.path())))
 }
 

@@ -63,7 +63,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_txlock": {"immediate"}, "_pragma": {
-		"busy_timeout(10000)", "journal_mode(wal)", "synchronous(full)", "fullfsync(on)", "journal_size_limit(16777216)",
+		"busy_timeout(10000)", "journal_mode(wal)", "synchronous(full)", "fullfsync(on)", "secure_delete(on)", "journal_size_limit(16777216)",
 	}}.Encode()}
 	db, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
@@ -113,6 +113,18 @@ func (s *Store) Delivered(ctx context.Context, letter store.Letter) error {
 	return s.explain(s.writer.do(ctx, func(tx *transaction) error {
 		return tx.exec(`DELETE FROM outbox WHERE topic = ? AND job = ? AND seq = ?`, letter.Topic, letter.Job, letter.Seq)
 	}))
+}
+
+func (s *Store) Remove(ctx context.Context, job string) error {
+	err := s.writer.do(ctx, func(tx *transaction) error {
+		return errors.Join(
+			tx.exec(`DELETE FROM events WHERE job = (SELECT n FROM jobs WHERE id = ?)`, job),
+			tx.exec(`DELETE FROM outbox WHERE job = ?`, job), tx.exec(`DELETE FROM jobs WHERE id = ?`, job))
+	})
+	if err == nil { // so that no copy stays in the write-ahead log
+		_, err = s.db.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	}
+	return s.explain(err)
 }
 
 func (s *Store) explain(err error) error {

@@ -22,11 +22,12 @@ type Open func(t *testing.T, dir string) (s store.Store, closeStore func() error
 // Run runs the suite.
 func Run(t *testing.T, open Open) {
 	for name, test := range map[string]func(*testing.T, store.Store){
-		"a batch lands only at the end of the log": onlyAtTheEnd,
-		"a repeated batch changes nothing":         repeated,
-		"one of many racing writers wins":          racing,
-		"a large log is read in pages":             pages,
-		"jobs are listed by prefix and status":     listing,
+		"a batch lands only at the end of the log":         onlyAtTheEnd,
+		"a repeated batch changes nothing":                 repeated,
+		"one of many racing writers wins":                  racing,
+		"a large log is read in pages":                     pages,
+		"jobs are listed by prefix and status":             listing,
+		"a removed job leaves nothing, and its id is free": removing,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, closeStore := open(t, t.TempDir())
@@ -135,6 +136,16 @@ func listing(t *testing.T, s store.Store) {
 		}
 		equal(t, want)(got, err)
 	}
+}
+
+func removing(t *testing.T, s store.Store) {
+	doomed, other, again := Batch(t, "job", 0, "a", "b"), Batch(t, "other", 0, "c"), Batch(t, "job", 0, "d")
+	doomed.Letters = []store.Letter{{Topic: "topic", Job: "job", Seq: 1}}
+	testkit.Check(t, errors.Join(s.Append(t.Context(), other), s.Append(t.Context(), doomed), s.Remove(t.Context(), "job"), s.Remove(t.Context(), "job")))
+	equal(t, []session.Summary{other.Summary})(s.Jobs(t.Context(), store.Query{}))
+	equal[[]store.Letter](t, nil)(s.Outbox(t.Context(), "topic"))
+	testkit.Check(t, s.Append(t.Context(), again))
+	equal(t, again.Events)(s.Events(t.Context(), "job", 0))
 }
 
 func reopening(t *testing.T, open Open) {

@@ -44,7 +44,7 @@ func TestACallThatCannotRunAsWrittenIsRefused(t *testing.T) {
 }
 
 func TestTimeoutsAreSecondsWithinBounds(t *testing.T) {
-	for seconds, want := range map[float64]time.Duration{0: 600 * time.Second, 1.5: 1500 * time.Millisecond, 1e30: maxTimeout} {
+	for seconds, want := range map[float64]time.Duration{0: 600 * time.Second, 1.5: 1500 * time.Millisecond, 1e30: tools.LongestWait} {
 		if got := (arguments{Timeout: seconds}).timeout(); got != want {
 			t.Errorf("%g gives %s", seconds, got)
 		}

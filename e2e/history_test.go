@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/scripted"
+	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/session"
+)
+
+func TestReplayAndExportShowAJobAndRunNothing(t *testing.T) {
+	r := newRig(t, steps(bash("echo started >> runs; seq 9000"), scripted.Reply{Text: "```\n![x](http://model.invalid/x.png)\n```"}))
+	r.belay(onHost("run", "--id", "job", "--context-window", "10000", "the task")...).exits(0)
+	r.belay("send", "job", "more").exits(0)
+	r.belay("wait", "job").exits(0)
+	r.kill()
+	for i, req := range r.seen() {
+		if rebuilt := r.belay("replay", "job", "--step", fmt.Sprint(i+1)).exits(0).stdout; rebuilt != string(req.Body) {
+			t.Errorf("step %d was\n%s\nand is rebuilt as\n%s", i+1, req.Body, rebuilt)
+		}
+	}
+	r.belay("replay", "job", "--step", "4").exits(2, "it has had 3")
+	r.belay("replay", "job").exits(0, "> the task", "● bash", "I was told: more")
+	r.belay("export", "job", "--format", "markdown").exits(0, "## Turn 2", "8999\n9000", "````markdown\n```\n![x]")
+	if r.ranOnce(); r.belay("export", "job").stdout != r.belay("log", "job", "--json").stdout || len(r.seen()) != 3 {
+		t.Error("the export is not the log")
+	}
+}
+
+func TestRemoveLeavesNothingOfAJob(t *testing.T) {
+	for _, store := range stores {
+		t.Run(store, func(t *testing.T) {
+			r := newRig(t, steps(bash(`echo "tell""tale" | tee "$HOME/note" file`)))
+			r.useStore(store)
+			r.belay(onHost("run", "--id", "doomed", "a telltale prompt")...).exits(0)
+			r.remove(r.dir + "/file")
+			r.belay(asking("run", "go")...).exits(3)
+			r.belay("rm", "doomed", "nothing").exits(2)
+			r.belay("rm", "--older-than", "1h").exits(0)
+			r.belay("rm", "job").exits(1, "still has work")
+			if removed := r.belay("rm", "--older-than", "1ns").exits(0).stdout; removed != "doomed\n" {
+				t.Errorf("it removed %q", removed)
+			}
+			r.belay("show", "doomed").exits(2)
+			testkit.Check(t, filepath.WalkDir(string(r.home), func(path string, entry fs.DirEntry, _ error) error {
+				if entry.Type().IsRegular() {
+					if content, _ := os.ReadFile(path); strings.Contains(string(content), "telltale") {
+						t.Errorf("%s holds some of the job", path)
+					}
+				}
+				if strings.Contains(entry.Name(), "doomed") {
+					t.Errorf("%s is left", path)
+				}
+				return nil
+			}))
+			r.kill()
+			r.belay(onHost("run", "--id", "doomed", "again")...).exits(0, "2 steps")
+		})
+	}
+}
+
+func scheduling(more ...string) []string {
+	return append([]string{"schedule"}, onHost("add", append([]string{"--name", "often"}, more...)...)...)
+}
+
+func (r *rig) jobs() []client.Job {
+	jobs, err := r.client().Jobs(r.t.Context())
+	testkit.Check(r.t, err)
+	return jobs
+}
+
+func TestScheduleFiresAfterAKillAndMissedFiringsBecomeOne(t *testing.T) {
+	r := newRig(t, steps(bash(`echo "got $SITE_TOKEN" | wc -c`)))
+	base := r.env
+	r.env = append(base, "SITE_TOKEN=0123456789", "BELAY_IDLE_EXIT=100ms")
+	r.belay(scheduling("--cron", "@every 2s", "--env", "SITE_TOKEN", "go")...).exits(0, "often\n", "No service is installed")
+	r.kill()
+	time.Sleep(7 * time.Second) // three firings are missed
+	r.env = append(base, "OPENAI_API_KEY=", "OPENAI_BASE_URL=", "BELAY_IDLE_EXIT=100ms")
+	restarted := time.Now()
+	r.belay("env").exits(0)
+	testkit.Eventually(t, "it has fired twice, with nobody there", func() bool { return len(r.seen()) >= 4 })
+	r.belay("schedule", "pause", "often").exits(0, "paused")
+	jobs, due := r.jobs(), int(time.Since(restarted)/(2*time.Second))+1
+	r.belay("wait", jobs[0].ID).exits(0, "15")
+	if len(jobs) > 2+due || !jobs[0].Settings.Unattended || r.seen()[0].Key != key { // one may have come before the kill
+		t.Errorf("%d jobs, where %d were due: %+v", len(jobs), due, jobs[0])
+	}
+	r.belay("schedule", "ls").exits(0, "@every 2s", "paused", "often-20")
+	r.belay("schedule", "rm", "often").exits(0)
+	r.belay("schedule", "rm", "often").exits(2, "no such schedule")
+	testkit.Eventually(t, "its secrets are forgotten", func() bool { return !strings.Contains(contents(t, r.home.Path("credentials")), "0123456789") })
+}
+
+func TestFiringIsSkippedWithANotificationWhileTheLastJobIsUnfinished(t *testing.T) {
+	r := newRig(t, steps(bash(gated)))
+	var told buffer
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { _, _ = io.Copy(&told, io.MultiReader(strings.NewReader(fmt.Sprint(req.Header, req.URL)), req.Body)) }))
+	t.Cleanup(hook.Close)
+	r.write(r.home.Path("patch.yaml"), "patch: [{insert: [{id: hook, name: notify, config: {url: '"+hook.URL+"', format: ntfy, events: [skipped]}}]}]")
+	r.belay(scheduling("--cron", "@every 1s", "go")...).exits(0)
+	testkit.Eventually(t, "a skip is told of", func() bool { return strings.Contains(told.String(), "skipped") })
+	if jobs := r.jobs(); len(jobs) != 1 || len(eventsOf[*session.Skipped](r, jobs[0].ID)) == 0 {
+		t.Fatalf("%d jobs", len(jobs))
+	}
+	r.write("gate", "")
+	testkit.Eventually(t, "it fires again", func() bool { return len(r.jobs()) > 1 })
+	r.belay("schedule", "rm", "often").exits(0)
+}
+
+func TestScheduleKeepsItsZoneAndRefusesWhatCouldNotFire(t *testing.T) {
+	r := newRig(t, steps())
+	for says, flags := range map[string][]string{
+		"--cron": {}, "not a cron expression": {"--cron", "at three"}, "no time in the future": {"--cron", "0 0 30 2 *"},
+		"unknown time zone": {"--cron", "@daily", "--time-zone", "Mars/Olympus"}, "does not exist": {"--cron", "@daily", "-C", "missing"},
+	} {
+		r.belay(scheduling(append(flags, "go")...)...).exits(2, says)
+	}
+	r.belay(scheduling("--cron", "30 3 * * *", "--time-zone", "Asia/Tokyo", "go")...).exits(0, "03:30:00 JST")
+	r.belay(scheduling("--cron", "@daily", "go")...).exits(1, "already")
+	if all := decode[[]client.Schedule](t, r.belay("schedule", "ls", "--json").stdout); len(all) != 1 || all[0].Next.UTC().Format(time.TimeOnly) != "18:30:00" || all[0].Job.Env != nil {
+		t.Fatalf("%+v", all)
+	}
+}

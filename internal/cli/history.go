@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/view"
+	"github.com/belay-harness/belay/session"
+)
+
+// eachEvent visits the events that a job has now.
+func (in invocation) eachEvent(visit func(session.Event) error) error {
+	for update, err := range in.Follow(in.ctx, in.args[0], 0) {
+		if err == nil && update.Event != nil {
+			err = visit(*update.Event)
+		}
+		if err != nil || update.Job != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exportCommand() *cobra.Command {
+	var format string
+	command := command("export JOB", "Print a job's whole log as JSONL, or its conversation as Markdown", 1, 1, func(in invocation) error {
+		switch format {
+		case "jsonl":
+			return in.eachEvent(printJSON)
+		case "markdown", "md":
+			out := bufio.NewWriter(os.Stdout)
+			return errors.Join(in.eachEvent(func(e session.Event) error { return view.Markdown(out, e) }), out.Flush())
+		}
+		return usagef("unknown format %q: choose jsonl or markdown", format)
+	})
+	command.Flags().StringVar(&format, "format", "jsonl", "jsonl or markdown")
+	return command
+}
+
+func replayCommand() *cobra.Command {
+	var step int
+	command := command("replay JOB [--step N]", "Show a job again, or the exact request of one step; nothing is run", 1, 1, func(in invocation) error {
+		if !in.command.Flags().Changed("step") {
+			story := view.Transcript{Screen: view.NewScreen(os.Stdout), Prompts: true}
+			defer story.Screen.Close()
+			return in.eachEvent(story.Event)
+		}
+		body, err := in.Request(in.ctx, in.args[0], step)
+		if view.IsTerminal(os.Stdout) && err == nil {
+			body = view.Safe(body) + "\n"
+		}
+		fmt.Print(body)
+		return err
+	})
+	command.Flags().IntVar(&step, "step", 0, "print the request of the job's `N`th step, counted from 1 over all its turns")
+	return command
+}
+
+func rmCommand() *cobra.Command {
+	var olderThan time.Duration
+	command := command("rm JOB... | --older-than DURATION", "Remove all that Belay keeps of finished jobs", 0, -1, func(in invocation) error {
+		if (len(in.args) > 0) == (olderThan > 0) {
+			return usagef("name the jobs to remove, or else give --older-than, as in --older-than 720h")
+		}
+		jobs, err := in.doomed(olderThan)
+		for i := 0; i < len(jobs) && err == nil; i++ {
+			if err = in.Remove(in.ctx, jobs[i].ID); err == nil {
+				fmt.Println(jobs[i].ID)
+			}
+		}
+		return err
+	})
+	command.Flags().DurationVar(&olderThan, "older-than", 0, "remove every finished job that has not changed for this long")
+	return command
+}
+
+// doomed finds every job first, so that a mistake in one name removes nothing.
+func (in invocation) doomed(olderThan time.Duration) (jobs []client.Job, err error) {
+	for _, id := range in.args {
+		job, err := in.Job(in.ctx, id)
+		if jobs = append(jobs, job); err != nil {
+			return nil, err
+		}
+	}
+	if olderThan > 0 {
+		jobs, err = in.Jobs(in.ctx)
+		jobs = slices.DeleteFunc(jobs, func(job client.Job) bool { return !job.AtRest() || time.Since(job.Updated) < olderThan })
+	}
+	return jobs, err
+}

@@ -1,0 +1,36 @@
+package journal
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// Removing fires before a finished job is removed, so that plugins remove what they
+// keep for it. If a listener fails, the job stays, and removing it can be tried again.
+var Removing = kernel.NewParallel[session.Summary]("job/removing")
+
+// Remove removes a job if it is at rest, and reports whether it is now gone. It works on a damaged log too.
+func (j *Journal) Remove(ctx context.Context, id string) (gone bool, err error) {
+	job, err := j.store.Job(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return true, nil
+	} else if err != nil || !job.AtRest() {
+		return false, err
+	}
+	if err := Removing.Run(ctx, j.scope, job); err != nil {
+		return false, err
+	}
+	defer j.tell(id)
+	err = j.alone(id, func(c *cached) error {
+		if job, err := j.store.Job(ctx, id); err != nil || !job.AtRest() { // a message has come meanwhile
+			return err
+		}
+		c.state, gone = nil, true
+		return j.store.Remove(ctx, id)
+	})
+	return gone, err
+}
