@@ -35,6 +35,9 @@ func (d *Queued) apply(s *State, e Event) error {
 	if !d.Delivery.Valid() {
 		return fmt.Errorf("unknown delivery %q", d.Delivery)
 	}
+	if s.History.Rewinding != nil {
+		return &DecisionError{Reason: fmt.Sprintf("job %s is being rewound: `belay rewind %[1]s` finishes that", s.ID)}
+	}
 	if err := s.takeInput(d.Input); err != nil {
 		return err
 	}

@@ -35,6 +35,9 @@ type Settings struct {
 	Workspace string `json:"workspace"`         // absolute, with symlinks resolved
 	HomeID    string `json:"home_id,omitempty"` // of the Belay home whose worker can reach the workspace
 
+	Repo string `json:"repo,omitempty"` // a path, or a URL with no password, of which the workspace is the job's own clone
+	Base string `json:"base,omitempty"` // the commit that was cloned
+
 	Sandbox    string   `json:"sandbox,omitempty"`
 	Image      string   `json:"image,omitempty"`
 	DockerHost string   `json:"docker_host,omitempty"` // the submitting shell's DOCKER_HOST
@@ -51,6 +54,9 @@ type Settings struct {
 	Deny       []string `json:"deny,omitempty"`
 	Unattended bool     `json:"unattended,omitempty"` // deny whatever would ask
 }
+
+// WritesGit reports whether the job may write to .git, but for its hooks and config.
+func (s Settings) WritesGit() bool { return s.Mode == FullAccess || s.Repo != "" }
 
 // HasNetwork reports whether every command of the job can reach the network.
 func (s Settings) HasNetwork() bool {

@@ -41,6 +41,8 @@ type State struct {
 	Ceiling  int        // the size of the latest request that overflowed
 	Last     Measure    // of the latest request that was answered
 
+	History History
+
 	Budget Budget
 	Steps  int // replies, over all turns
 	Usage  Usage

@@ -65,10 +65,11 @@ type TurnStart struct {
 
 func (*TurnStart) EventType() string { return "turn/start" }
 
-func (d *TurnStart) apply(s *State, _ Event) error {
+func (d *TurnStart) apply(s *State, e Event) error {
 	if s.Turn.Open || !s.Open() || d.Turn != s.Turn.Number+1 {
 		return ErrStale
 	}
+	s.mark(e.Seq, d.Turn, "")
 	s.Turn, s.Step = Turn{Number: d.Turn, Open: true}, Step{}
 	return nil
 }

@@ -45,6 +45,12 @@ func Hidden(h home.Home, s session.Settings) []string {
 	return slices.Compact(hidden)
 }
 
+// Clone is where a job that was given a repository has its clone.
+func Clone(h home.Home, job string) string { return h.Path("clones", job) }
+
+// InClone reports whether a path is in the job's own clone: the one part of the home that is not hidden from it.
+func InClone(s session.Settings, path string) bool { return s.Repo != "" && Within(s.Workspace, path) }
+
 // Within reports whether a clean, absolute path is dir or lies under it.
 func Within(dir, path string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")

@@ -38,6 +38,9 @@ var (
 	RequestError = kernel.NewWaterfall[Failed, Recovery]("agent/request-error")
 	// TurnStopping fires when nothing is owed. The first listener to return text steers one more step with it.
 	TurnStopping = kernel.NewSerial[Stopping, string]("agent/turn-stopping")
+	// TurnEnding fires before a turn's end is logged, whatever its reason. A late steer can still keep the
+	// turn going. An error from a listener is the worker's own, and the move is tried again.
+	TurnEnding = kernel.NewParallel[*journal.Job]("agent/turn-ending")
 )
 
 // NextPreStep is the rest of the [PreStep] chain.

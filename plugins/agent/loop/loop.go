@@ -127,9 +127,9 @@ func (l *loop) step(ctx context.Context, m moment) error {
 		return fail(ctx, m, err, append(opening(entry.Messages), &session.StepEnd{StepKey: start.StepKey}))
 	case admission.Reject != "":
 		end := &session.TurnEnd{Turn: start.Turn, Reason: session.EndBlocked, Detail: admission.Reject, Drops: start.Claims}
-		return m.Append(ctx, append(m.closing(), end)...)
+		return m.end(ctx, append(m.closing(), end)...)
 	case start.Step == 1 && len(admission.Messages) == 0:
-		return m.Append(ctx, &session.TurnEnd{Turn: start.Turn, Reason: session.EndCompleted, Drops: start.Claims})
+		return m.end(ctx, &session.TurnEnd{Turn: start.Turn, Reason: session.EndCompleted, Drops: start.Claims})
 	}
 	data := opening(admission.Messages)
 	m.key, m.step = start.StepKey, session.Step{Number: start.Step, Open: true}
@@ -144,11 +144,24 @@ func (m moment) closing() []session.Data {
 	return []session.Data{&session.StepEnd{StepKey: m.key}}
 }
 
+// end commits events of which the last ends the turn.
+func (m moment) end(ctx context.Context, data ...session.Data) error {
+	if err := agent.TurnEnding.Run(ctx, m.Scope, m.Job); err != nil {
+		return err
+	}
+	return m.Append(ctx, data...)
+}
+
 // stop ends the turn, unless a plugin or a person steers it on.
 func stop(ctx context.Context, m moment) error {
 	steer, err := agent.TurnStopping.Run(ctx, m.Scope, agent.Stopping{Job: m.Job, Answer: m.turn.Answer, Steers: m.turn.Steers})
 	if err != nil {
 		return fail(ctx, m, err, m.closing())
+	}
+	if steer == "" {
+		if err := agent.TurnEnding.Run(ctx, m.Scope, m.Job); err != nil {
+			return err
+		}
 	}
 	return m.Update(ctx, func(s *session.State) ([]session.Data, error) {
 		switch {
@@ -178,7 +191,7 @@ func fail(ctx context.Context, m moment, cause error, closing []session.Data) er
 	if _, store := errors.AsType[*journal.StoreError](cause); store || ctx.Err() != nil || errors.Is(cause, session.ErrStale) || errors.Is(cause, session.ErrHeld) {
 		return cause
 	}
-	return m.Append(ctx, append(closing, &session.TurnEnd{Turn: m.key.Turn, Reason: session.EndError, Detail: cause.Error()})...)
+	return m.end(ctx, append(closing, &session.TurnEnd{Turn: m.key.Turn, Reason: session.EndError, Detail: cause.Error()})...)
 }
 
 // schedule groups calls that are safe beside one another. Any other call is a group of its own.
@@ -212,7 +225,7 @@ func (l *loop) Cancel(ctx context.Context, job *journal.Job) error {
 		case !m.turn.Open:
 			err = job.Append(ctx, &session.TurnStart{Turn: m.turn.Number + 1})
 		default:
-			return job.Append(ctx, append(m.closing(), &session.TurnEnd{Turn: m.turn.Number, Reason: session.EndCancelled})...)
+			return m.end(ctx, append(m.closing(), &session.TurnEnd{Turn: m.turn.Number, Reason: session.EndCancelled})...)
 		}
 		if err != nil {
 			return err

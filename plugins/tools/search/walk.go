@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belay-harness/belay/plugins/files"
+	"github.com/belay-harness/belay/plugins/files/ignore"
 	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/session"
@@ -62,11 +63,11 @@ func (w *walk) run(ctx context.Context, visit func(entry) bool) error {
 		return fmt.Errorf("cannot search %s: %w", w.show(w.root), err)
 	}
 	defer dir.Close()
-	w.enter(ctx, dir, w.root, inherited(w.disk, w.root, w.settings.Workspace), 1, visit)
+	w.enter(ctx, dir, w.root, ignore.Inherited(w.disk, w.root, w.settings.Workspace), 1, visit)
 	return nil
 }
 
-func (w *walk) enter(ctx context.Context, dir files.Dir, path string, ig *ignores, depth int, visit func(entry) bool) bool {
+func (w *walk) enter(ctx context.Context, dir files.Dir, path string, ig *ignore.Rules, depth int, visit func(entry) bool) bool {
 	found, err := dir.List()
 	if err != nil {
 		w.unreadable.add(w.show(path))
@@ -75,15 +76,15 @@ func (w *walk) enter(ctx context.Context, dir files.Dir, path string, ig *ignore
 	for _, e := range found { // in this order, by their names
 		switch e.Name() {
 		case ".git":
-			ig = excludes(w.disk, path)
+			ig = ignore.Excludes(w.disk, path)
 		case ".gitignore":
-			ig = ig.with(path, textOf(dir.Open(".gitignore")))
+			ig = ig.With(path, ignore.Text(dir.Open(".gitignore")))
 		}
 	}
 	prefix, rootLength := strings.TrimSuffix(path, "/")+"/", len(strings.TrimSuffix(w.root, "/"))+1
 	for _, e := range found {
 		child := prefix + e.Name()
-		if e.Name() == ".git" || ig.ignored(child, e.IsDir()) || w.hidden.Holds(child) {
+		if e.Name() == ".git" || ig.Ignored(child, e.IsDir()) || w.hidden.Holds(child) {
 			continue
 		}
 		if ctx.Err() != nil || !visit(entry{e, dir, child, child[rootLength:]}) {

@@ -1,4 +1,5 @@
-package search
+// Package ignore reads what git would ignore and what it tracks, without running git.
+package ignore
 
 import (
 	"errors"
@@ -17,21 +18,21 @@ import (
 
 const maxIgnoreFile = 1 << 20
 
-// ignores is the rules in force in a directory: those of one file, over those that it inherits.
-type ignores struct {
-	parent *ignores
+// Rules are those in force in a directory: those of one file, over those that it inherits.
+type Rules struct {
+	parent *Rules
 	base   string // the directory that the rules are relative to, with a final slash
-	rules  []ignoreRule
+	rules  []rule
 }
 
-type ignoreRule struct {
+type rule struct {
 	match                      func(string) bool
 	negated, dirOnly, anchored bool
 }
 
-// with adds the rules in an ignore file's text.
-func (ig *ignores) with(dir, text string) *ignores {
-	var rules []ignoreRule
+// With adds the rules in an ignore file's text.
+func (ig *Rules) With(dir, text string) *Rules {
+	var rules []rule
 	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
 		line = strings.TrimRight(line, "\r\n")
 		pattern := strings.TrimRight(line, " ")
@@ -41,7 +42,7 @@ func (ig *ignores) with(dir, text string) *ignores {
 		if pattern == "" || pattern[0] == '#' {
 			continue
 		}
-		var r ignoreRule
+		var r rule
 		pattern, r.negated = strings.CutPrefix(pattern, "!")
 		pattern, r.dirOnly = strings.CutSuffix(pattern, "/")
 		r.anchored = strings.Contains(pattern, "/")
@@ -51,7 +52,7 @@ func (ig *ignores) with(dir, text string) *ignores {
 	if rules == nil {
 		return ig
 	}
-	return &ignores{parent: ig, base: strings.TrimSuffix(dir, "/") + "/", rules: rules}
+	return &Rules{parent: ig, base: strings.TrimSuffix(dir, "/") + "/", rules: rules}
 }
 
 // toGlob bridges the differences between git's patterns and doublestar's.
@@ -72,8 +73,8 @@ func matcher(pattern string, anchored bool) func(string) bool {
 	return func(name string) bool { return doublestar.MatchUnvalidated(glob, name) }
 }
 
-// ignored applies the last rule that matches, in the nearest file that has one.
-func (ig *ignores) ignored(path string, isDir bool) bool {
+// Ignored applies the last rule that matches, in the nearest file that has one.
+func (ig *Rules) Ignored(path string, isDir bool) bool {
 	name := filepath.Base(path)
 	for ; ig != nil; ig = ig.parent {
 		for _, r := range slices.Backward(ig.rules) {
@@ -89,9 +90,9 @@ func (ig *ignores) ignored(path string, isDir bool) bool {
 	return false
 }
 
-// inherited gathers the rules that reach a directory from its repository's root,
+// Inherited gathers the rules that reach a directory from its repository's root,
 // or from the workspace if it is in none. To name an ignored directory is to want it searched.
-func inherited(disk files.Files, dir, workspace string) *ignores {
+func Inherited(disk files.Files, dir, workspace string) *Rules {
 	var above []string
 	top := 0
 	for at := dir; at != "/" && !isRepository(disk, at); {
@@ -100,17 +101,17 @@ func inherited(disk files.Files, dir, workspace string) *ignores {
 			top = len(above)
 		}
 	}
-	var ig *ignores
+	var ig *Rules
 	for i, at := range slices.Backward(above[:top]) {
 		if isRepository(disk, at) {
-			ig = excludes(disk, at)
+			ig = Excludes(disk, at)
 		}
-		ig = ig.with(at, textOf(files.Open(disk, filepath.Join(at, ".gitignore"))))
+		ig = ig.With(at, Text(files.Open(disk, filepath.Join(at, ".gitignore"))))
 		below := dir
 		if i > 0 {
 			below = above[i-1]
 		}
-		if ig.ignored(below, true) {
+		if ig.Ignored(below, true) {
 			ig = nil
 		}
 	}
@@ -125,25 +126,31 @@ func isRepository(disk files.Files, dir string) bool {
 	return err == nil || errors.Is(err, files.ErrDirectory) || errors.Is(err, files.ErrSymlink)
 }
 
-// excludes returns the rules that a repository starts with, also if it is a worktree or a submodule.
-func excludes(disk files.Files, root string) *ignores {
-	read := func(path string) string {
-		resolved, err := disk.Resolve(path)
-		if err != nil {
-			return ""
-		}
-		return textOf(files.Open(disk, resolved))
-	}
-	git := filepath.Join(root, ".git")
-	if elsewhere, ok := strings.CutPrefix(read(git), "gitdir: "); ok {
-		git = paths.Absolute(session.Settings{Workspace: root}, strings.TrimSpace(elsewhere))
-		git = paths.Absolute(session.Settings{Workspace: git}, strings.TrimSpace(read(git+"/commondir")))
-	}
-	return (*ignores)(nil).with(root, read(git+"/info/exclude"))
+// Excludes returns the rules that a repository starts with, also if it is a worktree or a submodule.
+func Excludes(disk files.Files, root string) *Rules {
+	git := gitDir(disk, root)
+	git = paths.Absolute(session.Settings{Workspace: git}, strings.TrimSpace(read(disk, git+"/commondir")))
+	return (*Rules)(nil).With(root, read(disk, git+"/info/exclude"))
 }
 
-// textOf reads a file that has just been opened. One that cannot be read holds no rules.
-func textOf(file io.ReadCloser, _ fs.FileInfo, err error) string {
+func gitDir(disk files.Files, root string) string {
+	git := filepath.Join(root, ".git")
+	if elsewhere, ok := strings.CutPrefix(read(disk, git), "gitdir: "); ok {
+		return paths.Absolute(session.Settings{Workspace: root}, strings.TrimSpace(elsewhere))
+	}
+	return git
+}
+
+func read(disk files.Files, path string) string {
+	resolved, err := disk.Resolve(path)
+	if err != nil {
+		return ""
+	}
+	return Text(files.Open(disk, resolved))
+}
+
+// Text reads a file that has just been opened. One that cannot be read holds no rules.
+func Text(file io.ReadCloser, _ fs.FileInfo, err error) string {
 	if err != nil {
 		return ""
 	}

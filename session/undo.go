@@ -1,0 +1,171 @@
+package session
+
+import (
+	"maps"
+	"slices"
+)
+
+// History is what a job can go back to. A tree is the id of a checkpoint's files, or "" if there is none.
+type History struct {
+	Turns     []TurnFiles    // those that no rewind hides
+	Marks     []*Mark        // hidden or not
+	Tree      string         // of the latest checkpoint
+	Rewinding *RewindStarted // if one has yet to finish
+	ForkOf    string
+}
+
+// TurnFiles are a turn's checkpoints.
+type TurnFiles struct {
+	Turn     int
+	Tried    bool // the first has been taken, or has failed
+	From, To string
+}
+
+// Latest is the last turn that no rewind hides, or the zero value.
+func (h History) Latest() TurnFiles {
+	if len(h.Turns) == 0 {
+		return TurnFiles{}
+	}
+	return h.Turns[len(h.Turns)-1]
+}
+
+// Mark is the conversation as it stood before a turn or a rewind.
+type Mark struct {
+	Seq  int64 // of the event that it precedes
+	Turn int   // 0 for a rewind
+	Tree string
+
+	view         []*Message
+	facts, files map[string]string
+	todos        []Todo
+	completed    int64
+	last         Measure
+	turn         Turn
+	turns        []TurnFiles
+}
+
+// Mark returns the mark with this seq, or nil.
+func (h History) Mark(seq int64) *Mark {
+	if i := slices.IndexFunc(h.Marks, func(m *Mark) bool { return m.Seq == seq }); i >= 0 {
+		return h.Marks[i]
+	}
+	return nil
+}
+
+func (s *State) mark(seq int64, turn int, tree string) {
+	s.History.Marks = append(s.History.Marks, &Mark{
+		Seq: seq, Turn: turn, Tree: tree,
+		view: s.View, facts: maps.Clone(s.Facts), files: maps.Clone(s.Files), todos: s.Todos,
+		completed: s.Completed, last: s.Last, turn: s.Turn, turns: slices.Clip(s.History.Turns),
+	})
+	if turn != 0 {
+		s.History.Turns = append(s.History.Turns, TurnFiles{Turn: turn})
+	}
+}
+
+// Checkpoint records the workspace's files at a turn's start or end. A turn that
+// is steered on as it ends has another for its end, which replaces the first.
+type Checkpoint struct {
+	Turn int    `json:"turn"`
+	End  bool   `json:"end,omitempty"`
+	Tree string `json:"tree,omitempty"` // empty if it failed
+}
+
+func (*Checkpoint) EventType() string { return "checkpoint" }
+
+func (d *Checkpoint) apply(s *State, _ Event) error {
+	h := &s.History
+	if !s.Turn.Open || d.Turn != s.Turn.Number || h.Latest().Tried != d.End {
+		return ErrStale
+	}
+	if turn := &h.Turns[len(h.Turns)-1]; d.End {
+		turn.To = d.Tree
+	} else {
+		turn.Tried, turn.From, h.Marks[len(h.Marks)-1].Tree = true, d.Tree, d.Tree
+	}
+	if d.Tree != "" {
+		h.Tree = d.Tree
+	}
+	return nil
+}
+
+// RewindStarted is committed before a rewind touches a file. The job takes no message until [Rewound].
+type RewindStarted struct {
+	To    int64  `json:"to"`              // the seq of a [Mark]
+	Saved string `json:"saved,omitempty"` // the files as they are now
+}
+
+func (*RewindStarted) EventType() string { return "rewind/start" }
+
+func (d *RewindStarted) apply(s *State, _ Event) error {
+	if !s.Summary().AtRest() || s.History.Mark(d.To) == nil {
+		return ErrStale
+	}
+	s.History.Rewinding = d
+	return nil
+}
+
+// Rewound takes the conversation back to where the rewind was bound. What the job has used stays.
+type Rewound struct {
+	Origin
+	Turn int    `json:"turn,omitempty"` // that it went to before; 0 if it undid a rewind
+	Tree string `json:"tree,omitempty"` // the files as it left them
+	// Changed counts the files that it put back or removed. Left and Failed name some that it would not, and could not.
+	Changed int      `json:"changed"`
+	Left    []string `json:"left,omitempty"`
+	Failed  []string `json:"failed,omitempty"`
+}
+
+func (*Rewound) EventType() string { return "rewind/end" }
+
+func (d *Rewound) apply(s *State, e Event) error {
+	h := &s.History
+	if h.Rewinding == nil {
+		return ErrStale
+	}
+	if err := s.takeInput(d.Input); err != nil {
+		return err
+	}
+	to := h.Mark(h.Rewinding.To)
+	s.mark(e.Seq, 0, h.Rewinding.Saved)
+	s.rewrite(to.view)
+	s.Facts, s.Files, s.Todos, s.Completed, s.Last = maps.Clone(to.facts), maps.Clone(to.files), to.todos, to.completed, to.last
+	s.Turn, s.Step = Turn{Number: s.Turn.Number, Answer: to.turn.Answer, End: to.turn.End}, Step{}
+	h.Turns, h.Tree, h.Rewinding = to.turns, d.Tree, nil
+	s.settle()
+	return nil
+}
+
+// settle leaves the job finished, also if its latest turn has no end.
+func (s *State) settle() {
+	if s.Turn.Open = false; s.Turn.End.Reason == "" {
+		s.Turn.End = TurnEnd{Turn: s.Turn.Number, Reason: EndCompleted}
+	}
+}
+
+// Whole reports whether the log could be cut here, with no step half done.
+func (s *State) Whole() bool { return !s.Step.Open || s.Step.Reply != nil && s.Step.answered() }
+
+// Forked follows the events that were copied from another job. It drops whatever
+// they left to be done, and what they used, which is the other job's.
+type Forked struct {
+	From string `json:"from"`
+	Tree string `json:"tree,omitempty"` // of the nearest checkpoint
+}
+
+func (*Forked) EventType() string { return "session/forked" }
+
+func (d *Forked) apply(s *State, _ Event) error {
+	if !s.Whole() {
+		return ErrStale
+	}
+	h := &s.History
+	if s.Turn.Open {
+		h.Turns[len(h.Turns)-1].To = d.Tree
+	}
+	h.Tree, h.Rewinding, h.ForkOf = d.Tree, nil, d.From
+	s.Step, s.Inbox, s.Pause, s.Cancelling, s.Processes, s.Warned = Step{}, nil, nil, false, nil, nil
+	s.Steps, s.Usage, s.Tokens, s.Worked, s.Day = 0, Usage{}, 0, 0, Day{}
+	s.settle()
+	return nil
+}
