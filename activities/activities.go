@@ -100,7 +100,7 @@ func (a *Activities) runCall(ctx context.Context, in workflows.CallInput) (out w
 	scope, release := a.scope.Pin()
 	defer release()
 	job, pipeline, err := find(ctx, scope, in.Job, tools.Key)
-	if _, paused := errors.AsType[*session.Paused](err); paused {
+	if errors.As(err, new(*session.Paused)) {
 		return out, nil // the next step pauses the job, and hands the call out again
 	}
 	if err != nil || job.Settings.HomeID != a.homeID {

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"go.temporal.io/api/workflowservice/v1"
+
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/internal/testkit"
@@ -81,12 +83,11 @@ func (r *rig) jobs() []client.Job {
 
 func TestScheduleFiresAfterAKillAndMissedFiringsBecomeOne(t *testing.T) {
 	r := newRig(t, steps(bash(`echo "got $SITE_TOKEN" | wc -c`)))
-	base := r.env
-	r.env = append(base, "SITE_TOKEN=0123456789", "BELAY_IDLE_EXIT=100ms")
+	r.env = append(r.env, "BELAY_IDLE_EXIT=100ms", "SITE_TOKEN=0123456789")
 	r.belay(scheduling("--cron", "@every 2s", "--env", "SITE_TOKEN", "go")...).exits(0, "often\n", "No service is installed")
 	r.kill()
 	time.Sleep(7 * time.Second) // three firings are missed
-	r.env = append(base, "OPENAI_API_KEY=", "OPENAI_BASE_URL=", "BELAY_IDLE_EXIT=100ms")
+	r.env = append(r.env[:len(r.env)-1], "OPENAI_API_KEY=", "OPENAI_BASE_URL=")
 	restarted := time.Now()
 	r.belay("env").exits(0)
 	testkit.Eventually(t, "it has fired twice, with nobody there", func() bool { return len(r.seen()) >= 4 })
@@ -105,7 +106,9 @@ func TestScheduleFiresAfterAKillAndMissedFiringsBecomeOne(t *testing.T) {
 func TestFiringIsSkippedWithANotificationWhileTheLastJobIsUnfinished(t *testing.T) {
 	r := newRig(t, steps(bash(gated)))
 	var told buffer
-	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { _, _ = io.Copy(&told, io.MultiReader(strings.NewReader(fmt.Sprint(req.Header, req.URL)), req.Body)) }))
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		_, _ = io.Copy(&told, io.MultiReader(strings.NewReader(fmt.Sprint(req.Header, req.URL)), req.Body))
+	}))
 	t.Cleanup(hook.Close)
 	r.write(r.home.Path("patch.yaml"), "patch: [{insert: [{id: hook, name: notify, config: {url: '"+hook.URL+"', format: ntfy, events: [skipped]}}]}]")
 	r.belay(scheduling("--cron", "@every 1s", "go")...).exits(0)
@@ -116,6 +119,10 @@ func TestFiringIsSkippedWithANotificationWhileTheLastJobIsUnfinished(t *testing.
 	r.write("gate", "")
 	testkit.Eventually(t, "it fires again", func() bool { return len(r.jobs()) > 1 })
 	r.belay("schedule", "rm", "often").exits(0)
+	launches, err := r.dial().ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = 'Launch' AND ExecutionStatus = 'Completed'"})
+	if testkit.Check(t, err); len(launches.GetExecutions()) > 0 {
+		r.saveHistories("launch", launches.GetExecutions()[0].GetExecution().GetWorkflowId())
+	}
 }
 
 func TestScheduleKeepsItsZoneAndRefusesWhatCouldNotFire(t *testing.T) {

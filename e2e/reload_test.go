@@ -81,7 +81,7 @@ func TestConfigShowsWhereValuesCameFromAndNoSecret(t *testing.T) {
 	r.write("local.yaml", "patch:\n  - configure: [{id: retry, config: {retries: 9}}]\n")
 	r.belay("config", "check", "--profile", "team").exits(2, "extra.yaml:3", "TEAM_MODEL")
 	base := r.env
-	r.env = append(base, "TEAM_MODEL=secret-model")
+	r.env = append(r.env, "TEAM_MODEL=secret-model")
 	shown := r.belay("config", "--profile", "team", "--patch", "local.yaml").exits(0, `model: "${TEAM_MODEL}"`, "extra.yaml:3", "retries: 9", "local.yaml:2", "# default").stdout
 	if strings.Contains(shown, "secret-model") || strings.Contains(shown, "hunter2") {
 		t.Error(shown)

@@ -19,12 +19,16 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
+// storedWorkspace is empty, and no stored job writes to it.
+const storedWorkspace = "/tmp/belay-stored-workspace"
+
 // storedRig is the same on every machine. A job keeps its endpoint, so that is
 // a name which does not exist, and the test's own server is the proxy for it.
 func storedRig(t *testing.T) *rig {
 	r := newRig(t, steps(scripted.Reply{Text: "Running it.", Reasoning: "thinking", Calls: bash("echo real-$((6*7))").Calls}))
 	r.env = append(r.env, "OPENAI_BASE_URL=http://model.invalid/v1", "HTTP_PROXY="+strings.TrimSuffix(r.url, "/v1"), "NO_PROXY=", "no_proxy=",
 		"HOME=/nonexistent", "PATH=/usr/bin:/bin")
+	testkit.Check(t, os.MkdirAll(storedWorkspace, 0o755))
 	return r
 }
 
@@ -32,12 +36,24 @@ func TestSaveAHomeOfThisFormat(t *testing.T) {
 	if !*update {
 		t.Skip("needs -update")
 	}
+	for _, store := range stores {
+		t.Run(store, func(t *testing.T) { saveHome(t, store) })
+	}
+}
+
+func archivePath(format int, store string) string {
+	return fmt.Sprintf("testdata/home-%d-%s.tar.gz", format, store)
+}
+
+func saveHome(t *testing.T, store string) {
 	r := storedRig(t)
 	r.write(r.home.Path("config.yaml"), "sandbox: none\nmodel: stored\n")
-	r.write(r.home.Path("patch.yaml"), "patch: [{configure: [{id: policy, config: {deny: [bash(sudo)]}}]}]\n")
-	r.belay("run", "-C", "/usr", "--id", "completed", "--mode", "full-access", "go").exits(0)
-	r.belay("run", "-C", "/usr", "--id", "waiting", "go").exits(3)
-	r.belay("run", "-C", "/usr", "--id", "paused", "go").exits(3)
+	r.write(r.home.Path("patch.yaml"), "patch: [{configure: [{id: policy, config: {deny: [bash(sudo)]}}]}, {replace: [{id: store, name: store-"+store+"}]}]\n")
+	r.belay("schedule", "add", "-C", storedWorkspace, "--name", "stored", "--cron", "@yearly", "--time-zone", "UTC", "go").exits(0)
+	r.belay("schedule", "pause", "stored").exits(0)
+	r.belay("run", "-C", storedWorkspace, "--id", "completed", "--mode", "full-access", "go").exits(0)
+	r.belay("run", "-C", storedWorkspace, "--id", "waiting", "go").exits(3)
+	r.belay("run", "-C", storedWorkspace, "--id", "paused", "go").exits(3)
 	r.belay("pause", "paused").exits(0)
 	r.belay("approve", "paused").exits(0)
 	r.belay("send", "paused", "--inject", "queued").exits(0)
@@ -51,7 +67,7 @@ func TestSaveAHomeOfThisFormat(t *testing.T) {
 
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	for _, pattern := range []string{"belay.db*", "temporal/temporal.db*", "credentials", "id", "last-temporal", "*.yaml"} {
+	for _, pattern := range []string{"belay.db*", "logs/store.json", "logs/jobs/*/*", "temporal/temporal.db*", "schedules/*", "credentials", "id", "last-temporal", "*.yaml"} {
 		names, _ := fs.Glob(os.DirFS(string(r.home)), pattern)
 		for _, name := range names {
 			content, err := os.ReadFile(r.home.Path(name))
@@ -61,7 +77,7 @@ func TestSaveAHomeOfThisFormat(t *testing.T) {
 		}
 	}
 	testkit.Check(t, w.Close())
-	saveOnce(t, fmt.Sprintf("testdata/home-%d.tar.gz", session.Format), archive.Bytes())
+	saveOnce(t, archivePath(session.Format, store), archive.Bytes())
 }
 
 func (r *rig) restore(archive string) {
@@ -72,10 +88,11 @@ func (r *rig) restore(archive string) {
 }
 
 func TestHomeOfEveryFormatOpensAndItsJobsGoOn(t *testing.T) {
-	for format := 1; format <= session.Format; format++ {
-		t.Run(fmt.Sprint("format ", format), func(t *testing.T) {
+	for i := range session.Format * len(stores) {
+		archive := archivePath(1+i/len(stores), stores[i%len(stores)])
+		t.Run(filepath.Base(archive), func(t *testing.T) {
 			r := storedRig(t)
-			r.restore(fmt.Sprintf("testdata/home-%d.tar.gz", format))
+			r.restore(archive)
 			r.env = append(r.env, "OPENAI_API_KEY=")
 			r.belay("attach", "completed").exits(0, "Running it.", "I was told: real-42")
 			// This reaches the stored workflow itself, which has to replay.
@@ -86,6 +103,7 @@ func TestHomeOfEveryFormatOpensAndItsJobsGoOn(t *testing.T) {
 			if seen := r.seen(); len(seen) != 2 || seen[0].Key != key || !strings.Contains(string(seen[0].Body), "thinking") {
 				t.Errorf("%+v", seen)
 			}
+			r.belay("schedule", "resume", "stored").exits(0, "-01-01 00:00:00 UTC")
 			r.belay("doctor").exits(0, "in 3 jobs are whole")
 		})
 	}
@@ -95,7 +113,7 @@ func TestHomeOfALaterFormatIsRefusedUntouched(t *testing.T) {
 	for _, name := range []string{"belay.db", "temporal/temporal.db"} {
 		t.Run(name, func(t *testing.T) {
 			r := storedRig(t)
-			r.restore("testdata/home-1.tar.gz")
+			r.restore(archivePath(1, "sqlite"))
 			for _, each := range []string{"belay.db", "temporal/temporal.db"} { // opening a file folds its write-ahead log in
 				db, err := sql.Open("sqlite", r.home.Path(each))
 				testkit.Check(t, err)

@@ -99,6 +99,8 @@ type UserMessage struct {
 	Sources []int64 `json:"sources,omitempty"`
 	// Fact names what the text reports, if it is said again only when it changes.
 	Fact string `json:"fact,omitempty"`
+	// Remark marks what a plugin says in passing, which need not outlast a compaction.
+	Remark bool `json:"remark,omitempty"`
 	// Replaces, if set, hides a run of messages and puts this one in their place.
 	Replaces *Span `json:"replaces,omitempty"`
 }
@@ -115,7 +117,7 @@ func (d *UserMessage) apply(s *State, e Event) error {
 	if !s.Step.Open || s.Step.Reply != nil || s.Step.Attempt != 0 {
 		return ErrStale
 	}
-	message := &Message{Seq: e.Seq, Role: User, Fact: d.Fact, Content: Content{Text: d.Text}}
+	message := &Message{Seq: e.Seq, Role: User, Fact: d.Fact, Remark: d.Remark, Content: Content{Text: d.Text}}
 	if span := d.Replaces; span == nil {
 		s.show(message)
 	} else if from, to := s.viewIndex(span.First), s.viewIndex(span.Last)+1; from < to && s.canCut(from) && s.canCut(to) {

@@ -24,9 +24,13 @@ type Message struct {
 	CallID  string  // and its id
 	IsError bool
 	Fact    string // as in [UserMessage]
+	Remark  bool   // likewise
 
 	encoded atomic.Pointer[encoding]
 }
+
+// FromPerson reports whether a person said it.
+func (m *Message) FromPerson() bool { return m.Role == User && m.Fact == "" && !m.Remark }
 
 // Content is the body of a message. Only the assistant's has more than Text.
 type Content struct {

@@ -84,7 +84,7 @@ func (in invocation) examine(sub client.Submission) ([]client.Finding, error) {
 	daemon, failure := in.Daemon(in.ctx)
 	if failure != nil {
 		detail := fmt.Sprintf("%v; mend that first, since it runs the other checks (its log is %s)", failure, in.home.Log())
-		return []client.Finding{{Check: "daemon", Detail: detail}}, nil //nolint:nilerr // it is the finding
+		return []client.Finding{{Check: "daemon", Detail: detail}}, nil
 	}
 	detail := fmt.Sprintf("%s, pid %d, Temporal: %s", daemon.Version, daemon.PID, cmp.Or(daemon.Cluster, "embedded"))
 	findings, err := in.Doctor(in.ctx, sub)

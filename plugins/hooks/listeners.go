@@ -145,7 +145,7 @@ func fromPeople(ctx context.Context, entry agent.Entry) (prompts []string, err e
 		prompts = nil
 		for _, m := range entry.Messages {
 			if slices.ContainsFunc(s.Inbox, func(item session.Item) bool {
-				return slices.Contains(m.Sources, item.Seq) && m.Fact == "" && item.Via != via
+				return slices.Contains(m.Sources, item.Seq) && !m.Remark && item.Via != via
 			}) {
 				prompts = append(prompts, m.Text)
 			}

@@ -36,11 +36,11 @@ type Config struct {
 }
 
 // Validate refuses an unknown mode, and a rule that is badly written.
-func (c Config) Validate() error {
-	if c.Mode != "" && !slices.Contains(session.Modes, c.Mode) {
-		return fmt.Errorf("unknown mode %q: choose from %v", c.Mode, session.Modes)
+func (config Config) Validate() error {
+	if config.Mode != "" && !slices.Contains(session.Modes, config.Mode) {
+		return fmt.Errorf("unknown mode %q: choose from %v", config.Mode, session.Modes)
 	}
-	return c.Rules.Validate()
+	return config.Rules.Validate()
 }
 
 // Plugin makes the plugin of one preset, which mounts the rows in a scope of its own.

@@ -151,7 +151,7 @@ func (c conversation) recentFrom(room int) int {
 // lasting picks the messages before the cut that stay word for word: the latest of each fact, and what
 // people have said since a turn last completed. Of that, the first stays, and the latest while there is room.
 func (c conversation) lasting(cut, room int) (keep []int64) {
-	open := func(m *session.Message) bool { return m.Role == session.User && m.Fact == "" && m.Seq > c.completed }
+	open := func(m *session.Message) bool { return m.FromPerson() && m.Seq > c.completed }
 	task := slices.IndexFunc(c.view, open)
 	said := map[string]bool{session.SummaryFact: true}
 	for i, m := range slices.Backward(c.view) {

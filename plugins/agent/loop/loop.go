@@ -106,11 +106,8 @@ func (l *loop) step(ctx context.Context, m moment) error {
 	entry := agent.Entry{Job: m.Job, StepKey: start.StepKey}
 	for _, item := range m.claimable {
 		start.Claims = append(start.Claims, item.Seq)
-		message := session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}}
-		if item.Via == session.ViaLoop || item.Via == session.ViaProcess {
-			message.Fact = item.Via // no person said it, and only the latest need outlast a compaction
-		}
-		entry.Messages = append(entry.Messages, message)
+		remark := item.Via == session.ViaLoop || item.Via == session.ViaProcess
+		entry.Messages = append(entry.Messages, session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}, Remark: remark})
 	}
 	opening := func(messages []session.UserMessage) []session.Data {
 		data := append(m.closing(), start)

@@ -41,14 +41,14 @@ func (c Config) preStep(ctx context.Context, entry agent.Entry, next agent.NextP
 		return agent.Admission{}, err
 	}
 	times, exactly := rounds(steps)
-	spoken := slices.ContainsFunc(entry.Messages, func(m session.UserMessage) bool { return m.Fact == "" })
+	spoken := slices.ContainsFunc(entry.Messages, func(m session.UserMessage) bool { return !m.Remark && m.Fact == "" })
 	if times >= c.Pause && !spoken {
 		return agent.Admission{}, &session.Paused{Cause: session.Repeating, Reason: fmt.Sprintf(
 			"the model has done the same thing %d times with the same result: send it advice with --steer, and resume it", times)}
 	}
 	admission, err := next(ctx, entry)
 	if times == c.Remind && exactly && !spoken {
-		admission.Messages = append(admission.Messages, session.UserMessage{Fact: "repeat", Text: fmt.Sprintf(
+		admission.Messages = append(admission.Messages, session.UserMessage{Remark: true, Text: fmt.Sprintf(
 			"You have now done the same thing %d times, with the same result. Try another way, or stop and say what is in your way.", times)})
 	}
 	return admission, err
@@ -61,7 +61,7 @@ type exchange []*session.Message
 func latest(s *session.State, n int) (steps []exchange) {
 	end := len(s.View)
 	for i, m := range slices.Backward(s.View) {
-		if len(steps) == n || m.Seq < s.Resumed || m.Role == session.User && m.Fact == "" {
+		if len(steps) == n || m.Seq < s.Resumed || m.FromPerson() {
 			break
 		}
 		if m.Role == session.Assistant {

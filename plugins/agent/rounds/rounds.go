@@ -129,7 +129,7 @@ func (c Config) preStep(ctx context.Context, entry agent.Entry, next agent.NextP
 // The messages that opened the conversation stay as they are, and so stay in the prompt cache.
 func (r round) successor(turn int) (messages []session.UserMessage) {
 	lasts := func(m *session.Message) bool {
-		return m.Role == session.User && m.Fact != noteFact && m.Fact != overdueFact
+		return m.Role == session.User && !m.Remark && m.Fact != session.SummaryFact && m.Fact != noteFact && m.Fact != overdueFact
 	}
 	rest := r.view[slices.IndexFunc(r.view, func(m *session.Message) bool { return !lasts(m) }):]
 	for _, m := range rest {

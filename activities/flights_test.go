@@ -1,0 +1,61 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+func TestWorkOutlivesItsAttemptAndNeverOverlaps(t *testing.T) {
+	f := newFlights()
+	defer f.close()
+	var running, overlaps, interrupted atomic.Int32
+	began, finish := make(chan struct{}, 10), make(chan struct{})
+	work := func(ctx context.Context) (int, error) {
+		if began <- struct{}{}; running.Add(1) > 1 {
+			overlaps.Add(1)
+		}
+		defer running.Add(-1)
+		if <-finish; ctx.Err() != nil {
+			interrupted.Add(1)
+		}
+		return 42, nil
+	}
+	attempt, timeOut := context.WithCancel(t.Context())
+	go func() { <-began; timeOut() }()
+	if _, err := fly(attempt, f, route{"job", "step"}, work); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	var retries sync.WaitGroup
+	for range 5 {
+		retries.Go(func() {
+			if n, err := fly(t.Context(), f, route{"job", "step"}, work); n != 42 || err != nil {
+				t.Error(n, err)
+			}
+		})
+	}
+	close(finish)
+	if retries.Wait(); overlaps.Load() > 0 || interrupted.Load() > 0 {
+		t.Fatalf("%d overlaps, %d interruptions", overlaps.Load(), interrupted.Load())
+	}
+}
+
+func TestGroundingEndsOneJobsWorkWithItsCause(t *testing.T) {
+	f := newFlights()
+	causes := map[string]chan error{"a": make(chan error, 1), "b": make(chan error, 1)}
+	for job, cause := range causes {
+		f.launch(route{job, "step"}, func(ctx context.Context) { <-ctx.Done(); cause <- context.Cause(ctx) })
+	}
+	cancelled := errors.New("cancelled")
+	if f.ground("a", cancelled); !errors.Is(<-causes["a"], cancelled) || len(causes["b"]) > 0 {
+		t.Fatal("the wrong work was ended")
+	}
+	if f.close(); errors.Is(<-causes["b"], cancelled) {
+		t.Fatal("a shutdown passed for a cancel")
+	}
+	if _, err := fly(t.Context(), f, route{"c", "step"}, func(context.Context) (int, error) { return 0, nil }); err == nil {
+		t.Fatal("work began after the shutdown")
+	}
+}
