@@ -24,6 +24,9 @@ func (c *Client) Submit(ctx context.Context, sub Submission) (Job, error) {
 	if err := c.complete(ctx, &sub); err != nil {
 		return Job{}, err
 	}
+	if sub.Settings.Repo != "" && sub.Environ == nil {
+		sub.Environ = os.Environ()
+	}
 	return Call[Job](ctx, c, "/jobs", &sub)
 }
 
@@ -39,6 +42,9 @@ func (c *Client) Doctor(ctx context.Context, sub Submission) ([]Finding, error) 
 func (c *Client) complete(ctx context.Context, sub *Submission) (err error) {
 	s := &sub.Settings
 	if s.Workspace, err = filepath.Abs(s.Workspace); err != nil {
+		return err
+	}
+	if s.Repo, err = locate(s.Repo); err != nil {
 		return err
 	}
 	s.Mounts = slices.Clone(s.Mounts)

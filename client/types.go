@@ -23,6 +23,8 @@ type Submission struct {
 	Prompt string `json:"prompt"`
 	// Settings may be left empty. The workspace is then the current directory.
 	Settings session.Settings `json:"settings"`
+	// Environ is what git runs with if Settings.Repo is set. It is not kept. The default is this process's.
+	Environ []string `json:"environ,omitempty"`
 	Sender
 }
 

@@ -65,6 +65,7 @@ var blanks = byType(
 	blank[TurnStart], blank[TurnEnd], blank[StepStart], blank[StepEnd], blank[UserMessage],
 	blank[Header], blank[RequestStart], blank[RequestFailed], blank[Chunk], blank[Reply], blank[Usage],
 	blank[Rebudgeted], blank[Summarised], blank[Compacted], blank[Pruned],
+	blank[Checkpoint], blank[RewindStarted], blank[Rewound], blank[Forked],
 	blank[Skipped], blank[ProcessStarted], blank[ProcessEnded],
 	blank[ToolCall], blank[ToolStarted], blank[ToolAttached], blank[ToolResult], blank[Asked], blank[Decided],
 )

@@ -35,8 +35,9 @@ type Settings struct {
 	Workspace string `json:"workspace"`         // absolute, with symlinks resolved
 	HomeID    string `json:"home_id,omitempty"` // of the Belay home whose worker can reach the workspace
 
-	Repo string `json:"repo,omitempty"` // a path, or a URL with no password, of which the workspace is the job's own clone
-	Base string `json:"base,omitempty"` // the commit that was cloned
+	Repo   string `json:"repo,omitempty"`  // a path, or a URL with no password, of which the workspace is the job's own clone
+	Base   string `json:"base,omitempty"`  // the commit that was cloned
+	Author Author `json:"author,omitzero"` // of the commits in the clone
 
 	Sandbox    string   `json:"sandbox,omitempty"`
 	Image      string   `json:"image,omitempty"`
@@ -53,6 +54,12 @@ type Settings struct {
 	Ask        []string `json:"ask,omitempty"`
 	Deny       []string `json:"deny,omitempty"`
 	Unattended bool     `json:"unattended,omitempty"` // deny whatever would ask
+}
+
+// Author is who git takes the user to be.
+type Author struct {
+	Name  string `json:"name"`
+	Email string `json:"email"`
 }
 
 // WritesGit reports whether the job may write to .git, but for its hooks and config.

@@ -30,7 +30,8 @@ func (s Status) Finished() bool {
 type Summary struct {
 	ID        string        `json:"id"`
 	Status    Status        `json:"status"`
-	Reason    string        `json:"reason"` // why it is not running, unless it completed
+	Reason    string        `json:"reason"`          // why it is not running, unless it completed
+	Cause     Cause         `json:"cause,omitempty"` // of a pause
 	Answer    string        `json:"answer"`
 	Steps     int           `json:"steps"`
 	Usage     Usage         `json:"usage"`
@@ -44,6 +45,7 @@ type Summary struct {
 	Day       Day           `json:"day,omitzero"`
 	Processes int           `json:"processes,omitempty"` // that are running in the background
 	Todos     []Todo        `json:"todos,omitempty"`
+	ForkOf    string        `json:"fork_of,omitempty"`
 	Settings  Settings      `json:"settings"`
 	Created   time.Time     `json:"created"`
 	Updated   time.Time     `json:"updated"`
@@ -63,11 +65,11 @@ func (s *State) Summary() Summary {
 	sum := Summary{
 		ID: s.ID, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
 		Context: s.Last.PromptTokens + s.Last.CompletionTokens, Processes: len(s.Running()), Budget: s.Budget, Worked: s.Worked, Day: s.Day,
-		Todos: s.Todos, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
+		Todos: s.Todos, ForkOf: s.History.ForkOf, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
 	}
 	switch end := s.Turn.End; {
 	case s.Pause != nil:
-		sum.Status, sum.Reason, sum.ResumeAt = StatusPaused, s.Pause.Reason, s.Pause.Until
+		sum.Status, sum.Cause, sum.Reason, sum.ResumeAt = StatusPaused, s.Pause.Cause, s.Pause.Reason, s.Pause.Until
 	case len(sum.Pending) > 0 && sum.Pending[0].Kind == Question:
 		sum.Status, sum.Reason = StatusWaiting, "needs an answer"
 	case len(sum.Pending) > 0:

@@ -11,6 +11,7 @@ type History struct {
 	Marks     []*Mark        // hidden or not
 	Tree      string         // of the latest checkpoint
 	Rewinding *RewindStarted // if one has yet to finish
+	Rewound   Rewound        // the latest that has
 	ForkOf    string
 }
 
@@ -131,7 +132,7 @@ func (d *Rewound) apply(s *State, e Event) error {
 	s.rewrite(to.view)
 	s.Facts, s.Files, s.Todos, s.Completed, s.Last = maps.Clone(to.facts), maps.Clone(to.files), to.todos, to.completed, to.last
 	s.Turn, s.Step = Turn{Number: s.Turn.Number, Answer: to.turn.Answer, End: to.turn.End}, Step{}
-	h.Turns, h.Tree, h.Rewinding = to.turns, d.Tree, nil
+	h.Turns, h.Tree, h.Rewinding, h.Rewound = to.turns, d.Tree, nil, *d
 	s.settle()
 	return nil
 }

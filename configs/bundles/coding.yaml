@@ -1,6 +1,8 @@
 # A shell, the file tools, and the project's instructions.
 patch:
   - insert:
+      - {id: checkpoints, name: checkpoints}
+      - {id: repo, name: repo}
       - {id: sandboxes, name: sandboxes}
       - {id: shell, name: shell}
       - {id: sandbox-docker, name: sandbox-docker}

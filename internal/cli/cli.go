@@ -60,6 +60,7 @@ func Main(catalogue []kernel.Plugin) int {
 	group("watch", "Watch jobs:", waitCommand(), attachCommand(), lsCommand(), showCommand(), logCommand(), approvalsCommand())
 	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), cancelCommand())
 	group("history", "Look back:", replayCommand(), exportCommand(), rmCommand())
+	group("work", "Take or undo its work:", diffCommand(), applyCommand(), rewindCommand(), forkCommand())
 	group("machine", "Look after this machine:", loginCommand(), trustCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())
 
 	// Whatever fails before a command's own code begins is a mistake in how it was called.

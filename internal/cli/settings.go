@@ -165,6 +165,8 @@ func readConfig(path string) (*viper.Viper, error) {
 func withJobFlags(command *cobra.Command, s *session.Settings) *cobra.Command {
 	command.Flags().SortFlags = false
 	command.Flags().StringVarP(&s.Workspace, "directory", "C", ".", "the workspace")
+	command.Flags().StringVar(&s.Repo, "repo", "", "give the job its own clone of the repository at this `path or URL`")
+	command.MarkFlagsMutuallyExclusive("directory", "repo")
 	jobFlags(command.Flags(), s)
 	return command
 }

@@ -114,6 +114,10 @@ func (t *Transcript) Event(e session.Event) error {
 		if len(d.Changed) > 0 {
 			t.note(dim, "", "the profile has changed: "+strings.Join(d.Changed, ", "))
 		}
+	case *session.Rewound:
+		t.note(dim, "", Rewound(*d))
+	case *session.Forked:
+		t.note(dim, "", "forked from job "+d.From)
 	case *session.Notice:
 		t.note(dim, "", d.Text)
 	}

@@ -78,6 +78,7 @@ func (a *api) routes() http.Handler {
 	mux.Handle("POST /v1/login", Handle(a.login))
 	mux.Handle("POST /v1/doctor", Handle(a.doctor))
 	mux.Handle("POST /v1/jobs", Handle(a.submit))
+	mux.Handle("POST /v1/fork", Handle(a.fork))
 	mux.Handle("GET /v1/jobs", Handle(a.list))
 	mux.Handle("GET /v1/jobs/{job}", Handle(a.show))
 	mux.HandleFunc("GET /v1/jobs/{job}/events", a.follow)
@@ -137,6 +138,11 @@ var statuses = map[client.Code]int{
 }
 
 func refuse(w http.ResponseWriter, err error) {
+	refusal := classify(err)
+	respond(w, statuses[refusal.Code], refusal)
+}
+
+func classify(err error) *client.Error {
 	refusal := &client.Error{Code: client.Failed, Message: err.Error()}
 	if known, ok := errors.AsType[*client.Error](err); ok {
 		refusal = known
@@ -145,8 +151,11 @@ func refuse(w http.ResponseWriter, err error) {
 	} else if decision, ok := errors.AsType[*session.DecisionError](err); ok {
 		refusal.Code, refusal.Message = client.Conflict, decision.Reason
 	}
-	respond(w, statuses[refusal.Code], refusal)
+	return refusal
 }
+
+// Conflictf makes the error for a job that is not in a state for what was asked.
+func Conflictf(format string, args ...any) error { return errorf(client.Conflict, format, args...) }
 
 func errorf(code client.Code, format string, args ...any) error {
 	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...)}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,6 +43,12 @@ func (a *api) Vet(ctx context.Context, sub client.Submission) (client.Submission
 	if err != nil {
 		return sub, err
 	}
+	if address, err := url.Parse(settings.Repo); err == nil && address.User != nil {
+		if _, has := address.User.Password(); has || strings.HasPrefix(address.Scheme, "http") {
+			return sub, journal.Invalidf("a URL with credentials in it cannot be kept for later: use a git credential helper")
+		}
+	}
+	sub.Environ = nil
 	provider, err := llm.Named(a.scopeOf(settings), settings.Provider)
 	if err != nil {
 		return sub, err
@@ -53,11 +60,16 @@ func (a *api) Vet(ctx context.Context, sub client.Submission) (client.Submission
 }
 
 func (a *api) Submit(ctx context.Context, sub client.Submission) (client.Job, error) {
-	if !session.ValidID(sub.ID) {
-		return client.Job{}, journal.Invalidf("%.110q cannot be a job's id: use up to 100 letters, digits, dots, dashes and underscores, and begin with a letter or a digit", sub.ID)
+	return a.making(sub.ID, func() (client.Job, error) { return a.create(context.WithoutCancel(ctx), sub) })
+}
+
+// making has a job made under an id, by one request at a time.
+func (a *api) making(id string, create func() (client.Job, error)) (client.Job, error) {
+	if !session.ValidID(id) {
+		return client.Job{}, journal.Invalidf("%.110q cannot be a job's id: use up to 100 letters, digits, dots, dashes and underscores, and begin with a letter or a digit", id)
 	}
 	// Of two that race with one id, the second's key must not replace the first's.
-	job, err, _ := a.submitting.Do(sub.ID, func() (any, error) { return a.create(context.WithoutCancel(ctx), sub) })
+	job, err, _ := a.submitting.Do(id, func() (any, error) { return create() })
 	summary, _ := job.(client.Job)
 	return summary, err
 }
@@ -67,6 +79,10 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 		return job, err
 	}
 	settings, err := a.admit(ctx, sub)
+	if err == nil && settings.Repo != "" {
+		settings, err = journal.Clone.Run(ctx, a.scopeOf(settings), journal.Cloning{Settings: settings, Environ: sub.Environ},
+			func(context.Context, journal.Cloning) (session.Settings, error) { return settings, errNoCloner })
+	}
 	if err != nil {
 		return client.Job{}, err
 	}
@@ -78,6 +94,8 @@ func (a *api) create(ctx context.Context, sub client.Submission) (client.Job, er
 	}
 	return a.store.Job(ctx, sub.ID)
 }
+
+var errNoCloner = journal.Invalidf("no plugin of the daemon's profile makes clones: add the row `repo`")
 
 // admit returns the settings that a job would have.
 func (a *api) admit(ctx context.Context, sub client.Submission) (session.Settings, error) {
@@ -132,6 +150,9 @@ func (a *api) resolve(from client.Submission) (journal.Submission, error) {
 	sub, err := journal.Submit(a.scope, from.Settings, from.Env)
 	if err == nil {
 		err = cmp.Or(a.check(&sub.Settings), a.checkEnv(sub.Settings.Env, sub.Env))
+	}
+	if sub.Settings.Repo != "" {
+		sub.Settings.Workspace = bounds.Clone(a.host.Home, from.ID)
 	}
 	return sub, err
 }

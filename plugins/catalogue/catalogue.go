@@ -11,6 +11,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent/rounds"
 	"github.com/belay-harness/belay/plugins/agent/until"
 	"github.com/belay-harness/belay/plugins/api"
+	"github.com/belay-harness/belay/plugins/checkpoint"
 	"github.com/belay-harness/belay/plugins/code/jsvm"
 	"github.com/belay-harness/belay/plugins/credentials/file"
 	"github.com/belay-harness/belay/plugins/doctor/basic"
@@ -24,6 +25,7 @@ import (
 	"github.com/belay-harness/belay/plugins/prompt/base"
 	"github.com/belay-harness/belay/plugins/prompt/instructions"
 	"github.com/belay-harness/belay/plugins/relay"
+	"github.com/belay-harness/belay/plugins/repo"
 	"github.com/belay-harness/belay/plugins/schedule"
 	"github.com/belay-harness/belay/plugins/shell"
 	"github.com/belay-harness/belay/plugins/shell/docker"
@@ -52,6 +54,7 @@ func Plugins() []kernel.Plugin {
 		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,
+		checkpoint.Plugin, repo.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
 		local.Plugin, bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,
 		nethttp.Plugin, fetch.Plugin, jsvm.Plugin,

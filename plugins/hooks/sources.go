@@ -85,7 +85,10 @@ func (p *plugin) userPath(name string) string {
 // reaches reports whether an agent in the workspace could change what lies at an
 // absolute path: the path, or a directory on the way to it, leads into the workspace.
 func (p *plugin) reaches(workspace, path string) bool {
-	if resolved, _ := local.Resolve(session.Settings{}, path); bounds.Within(string(p.home), path) && bounds.Within(string(p.home), resolved) {
+	hidden := func(path string) bool {
+		return bounds.Within(string(p.home), path) && !bounds.Within(bounds.Clone(p.home, ""), path)
+	}
+	if resolved, _ := local.Resolve(session.Settings{}, path); hidden(path) && hidden(resolved) {
 		return false // the home is hidden, even inside a workspace
 	}
 	for ; ; path = filepath.Dir(path) {

@@ -40,6 +40,15 @@ func (sub Submission) Complete(ctx context.Context) (session.Settings, error) {
 	})
 }
 
+// Cloning is a job that has been admitted, and whose workspace is to be a clone of Settings.Repo.
+type Cloning struct {
+	Settings session.Settings
+	Environ  []string // the submitter's, or nil if it is not there
+}
+
+// Clone has a plugin make the clone, and complete the settings that describe it.
+var Clone = kernel.NewWaterfall[Cloning, session.Settings]("job/clone")
+
 // InputError is a refusal of something that the user gave, as opposed to a failure to act on it.
 type InputError struct{ Reason string }
 

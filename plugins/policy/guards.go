@@ -77,7 +77,7 @@ func protected(s session.Settings, path string) bool {
 	for i, part := range parts {
 		switch part = strings.TrimRight(part, ". "); { // as Windows does, for a drive that it shares
 		case part == git:
-			if s.Mode != session.FullAccess || i == len(parts)-1 || slices.Contains(bounds.GitProtected, parts[i+1]) {
+			if !s.WritesGit() || !inside && s.Mode != session.FullAccess || i == len(parts)-1 || slices.Contains(bounds.GitProtected, parts[i+1]) {
 				return true
 			}
 		case slices.Contains(bounds.Protected, part) && (i == 0 || !inside):

@@ -28,7 +28,7 @@ func (s *Shell) onAdmit(ctx context.Context, sub journal.Submission, next kernel
 func (s *Shell) checkPaths(settings session.Settings) error {
 	hidden := bounds.Hidden(s.host.Home, settings)
 	for _, path := range slices.Concat([]string{settings.Workspace}, settings.Mounts) {
-		if i := slices.IndexFunc(hidden, func(dir string) bool { return bounds.Within(dir, path) }); i >= 0 {
+		if i := slices.IndexFunc(hidden, func(dir string) bool { return bounds.Within(dir, path) }); i >= 0 && !bounds.InClone(settings, path) {
 			return journal.Invalidf("a job cannot be given %s, because %s is hidden from jobs: choose another directory", path, hidden[i])
 		}
 		if path == "/" && settings.Sandbox != session.SandboxNone {
@@ -97,10 +97,10 @@ func describe(s session.Settings) string {
 	if s.Image != "" {
 		text = "Commands run in a container of the image " + s.Image + "."
 	}
-	switch s.Mode {
-	case session.ReadOnly:
+	switch {
+	case s.Mode == session.ReadOnly:
 		text += " The workspace is read-only; they can write to $HOME and $TMPDIR."
-	case session.FullAccess:
+	case s.WritesGit():
 		text += " They can write to the workspace, $HOME and $TMPDIR, but not to .belay, .mcp.json, or git's hooks and config."
 	default:
 		text += " They can write to the workspace, $HOME and $TMPDIR, but not to .git, .belay or .mcp.json."

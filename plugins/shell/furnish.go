@@ -108,12 +108,15 @@ func (s *Shell) lay(p *place, box *sandbox, offer Offer, grants []session.Grant)
 	rights := layout.Rights{
 		Workspace: settings.Workspace,
 		Write:     settings.Mode != session.ReadOnly,
-		WriteGit:  settings.Mode == session.FullAccess || slices.Contains(grants, session.GrantGit),
+		WriteGit:  settings.WritesGit() && settings.Mode != session.ReadOnly || slices.Contains(grants, session.GrantGit),
 		Readable:  slices.Concat(offer.Readable, settings.Mounts),
 		Hidden:    slices.Concat(offer.Hidden, bounds.Hidden(s.host.Home, settings)),
 		EmptyFile: filepath.Join(box.Dir, "empty"), EmptyDir: filepath.Join(box.Dir, "empty.d"),
 	}
-	err := errors.Join(os.WriteFile(rights.EmptyFile, nil, 0o400), os.Mkdir(rights.EmptyDir, 0o500), os.MkdirAll(p.tmp(), 0o700))
+	err := errors.Join(os.WriteFile(rights.EmptyFile, nil, 0o400), os.Mkdir(rights.EmptyDir, 0o700), os.MkdirAll(p.tmp(), 0o700))
+	if err == nil && settings.Repo != "" { // if a mount holds the home, the clone is mounted within the home's stand-in
+		err = os.MkdirAll(filepath.Join(rights.EmptyDir, strings.TrimPrefix(settings.Workspace, string(s.host.Home))), 0o700)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -167,22 +167,3 @@ func (s *Shell) jobs() []string {
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.places))
 }
-
-// discard removes a tree, even if commands have made its directories read-only, as Go does with modules.
-func discard(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), filepath.Base(dir), func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/plugins/shell/runner"
 	"github.com/belay-harness/belay/plugins/tools"
 )
@@ -83,7 +84,7 @@ func (s *Shell) onResult(f tools.Finished) {
 			if err != nil || wanted[id] {
 				return err
 			}
-			return discard(p.ref(id).Dir)
+			return home.Discard(p.ref(id).Dir)
 		}
 		calls, err := runner.OpenCalls(p.ref(id).Calls())
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/plugins/shell/layout"
 	"github.com/belay-harness/belay/plugins/shell/runner"
 	"github.com/belay-harness/belay/session"
@@ -92,7 +93,7 @@ func (s *Shell) start(ctx context.Context, p *place, grants []session.Grant, onc
 		err = os.WriteFile(box.record(), saved, 0o600)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot prepare the %s sandbox: %w", name, err), discard(box.Dir))
+		return nil, errors.Join(fmt.Errorf("cannot prepare the %s sandbox: %w", name, err), home.Discard(box.Dir))
 	}
 	p.live[box.ID] = box
 	link, err := provider.Start(ctx, spec)
@@ -105,7 +106,7 @@ func (s *Shell) start(ctx context.Context, p *place, grants []session.Grant, onc
 	if lost := s.retire(ctx, p, box); lost != nil {
 		return nil, lost
 	}
-	return nil, errors.Join(fmt.Errorf("cannot start the %s sandbox: %w", name, err), discard(box.Dir))
+	return nil, errors.Join(fmt.Errorf("cannot start the %s sandbox: %w", name, err), home.Discard(box.Dir))
 }
 
 // reach connects to a sandbox. If it has died, reach retires it and returns [ErrGone].
@@ -156,7 +157,7 @@ func (s *Shell) retire(ctx context.Context, p *place, box *sandbox) error {
 	if box.used && !box.Once {
 		p.note("The sandbox has ended since it last ran a command, and its background processes with it. Files are kept.")
 	}
-	return discard(box.control())
+	return home.Discard(box.control())
 }
 
 // enforce sets aside the protected entries that a sandbox's commands may have made.

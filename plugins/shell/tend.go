@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
 )
@@ -139,7 +140,7 @@ func (s *Shell) trim(ctx context.Context, p *place, idle bool) error {
 	}
 	for _, id := range p.sandboxIDs() {
 		if p.live[id] == nil && !wanted[id] {
-			if err := discard(p.ref(id).Dir); err != nil {
+			if err := home.Discard(p.ref(id).Dir); err != nil {
 				return err
 			}
 		}
@@ -163,7 +164,7 @@ func (s *Shell) clear(ctx context.Context, p *place, all bool) error {
 		doomed = []string{p.dir}
 	}
 	for _, dir := range doomed {
-		if err := discard(dir); err != nil {
+		if err := home.Discard(dir); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,10 @@ import (
 )
 
 // Hidden is what the file tools never see.
-type Hidden []string
+type Hidden struct {
+	dirs     []string
+	settings session.Settings
+}
 
 // HiddenFrom returns what is hidden from a job. The tools run in the daemon, so
 // that includes /proc, where the daemon's environment and memory can be read.
@@ -23,14 +26,17 @@ func HiddenFrom(h home.Home, s session.Settings) Hidden {
 	for i, path := range hidden {
 		hidden[i] = Fold(path)
 	}
-	return hidden
+	return Hidden{hidden, s}
 }
 
 // Holds reports whether a resolved path is hidden.
 func (h Hidden) Holds(path string) bool {
+	if bounds.InClone(h.settings, path) {
+		return false
+	}
 	// macOS has every user's files under this directory too, with no symlink to resolve.
 	path = strings.TrimPrefix(Fold(path), "/system/volumes/data")
-	return slices.ContainsFunc(h, func(dir string) bool { return strings.HasPrefix(path, dir) && bounds.Within(dir, path) })
+	return slices.ContainsFunc(h.dirs, func(dir string) bool { return strings.HasPrefix(path, dir) && bounds.Within(dir, path) })
 }
 
 var templates = []string{"example", "sample", "template", "tmpl", "dist", "default", "defaults", "schema"}

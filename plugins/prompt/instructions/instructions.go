@@ -35,7 +35,11 @@ var Plugin = kernel.Define("instructions", Config{Names: []string{"AGENTS.md", "
 		if entry.Step > 1 {
 			return "", nil
 		}
-		text, skipped := config.gather(entry.Job.Settings.Workspace, bounds.Hidden(home, entry.Job.Settings))
+		hidden := bounds.Hidden(home, entry.Job.Settings)
+		if entry.Job.Settings.Repo != "" {
+			hidden = nil // nothing is read from outside the clone, and nothing in it is hidden
+		}
+		text, skipped := config.gather(entry.Job.Settings.Workspace, hidden)
 		if skipped != nil {
 			return text, entry.Job.Append(ctx, &session.Notice{Text: skipped.Error()})
 		}

@@ -134,7 +134,10 @@ func (l *Layout) hide(path string, r Rights) {
 		switch {
 		case err != nil || info.Mode()&os.ModeSymlink != 0:
 		case info.IsDir():
-			l.Mounts = slices.DeleteFunc(slices.Clone(l.Mounts), func(m Mount) bool { return bounds.Within(target, m.Target) })
+			l.Mounts = slices.DeleteFunc(slices.Clone(l.Mounts), func(m Mount) bool {
+				ownClone := bounds.Within(target, r.Workspace) && bounds.Within(r.Workspace, m.Target)
+				return bounds.Within(target, m.Target) && !ownClone
+			})
 			l.Mounts = append(l.Mounts, Mount{Source: r.EmptyDir, Target: target, Access: Hidden})
 		default:
 			l.Mounts = append(l.Mounts, Mount{Source: r.EmptyFile, Target: target, Access: Hidden})

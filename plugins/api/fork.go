@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"os"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/bounds"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+func (a *api) fork(r *http.Request, in client.Fork) (client.Job, error) {
+	ctx := context.WithoutCancel(r.Context())
+	summary, err := a.making(in.ID, func() (client.Job, error) {
+		if job, err := a.store.Job(ctx, in.ID); !errors.Is(err, store.ErrNotFound) {
+			return job, err
+		}
+		if err := a.copy(ctx, in); err != nil {
+			return client.Job{}, err
+		}
+		return a.store.Job(ctx, in.ID)
+	})
+	if err == nil && summary.ForkOf != in.Job {
+		err = Conflictf("there is already a job %s: choose another id", in.ID)
+	}
+	return summary, err
+}
+
+func (a *api) copy(ctx context.Context, in client.Fork) error {
+	from, err := a.store.Job(ctx, in.Job)
+	if err != nil {
+		return err
+	}
+	if in.At < 0 || in.At > from.Seq {
+		return journal.Invalidf("job %s has no event %d: its last is %d", from.ID, in.At, from.Seq)
+	}
+	events, tree, err := a.cut(ctx, from.ID, cmp.Or(in.At, from.Seq))
+	if err != nil {
+		return err
+	}
+	fork := journal.Fork{From: from, ID: in.ID, Settings: from.Settings, Tree: tree}
+	if from.Settings.Repo != "" {
+		fork.Settings.Workspace = bounds.Clone(a.host.Home, in.ID)
+	}
+	if err := journal.Forking.Run(ctx, a.scopeOf(fork.Settings), fork); err != nil {
+		return err
+	}
+	if _, err := os.Stat(fork.Settings.Workspace); err != nil && from.Settings.Repo != "" {
+		return errNoCloner
+	}
+	return a.journal.Fork(ctx, fork, events)
+}
+
+// cut returns a log up to the last whole step at or before a seq, and the tree of the checkpoint nearest to there.
+func (a *api) cut(ctx context.Context, job string, at int64) (events []session.Event, tree string, err error) {
+	var state session.State
+	whole, trees := int64(1), map[int64]string{}
+	for {
+		page, err := a.store.Events(ctx, job, state.Seq)
+		if err != nil {
+			return nil, "", err
+		} else if len(page) == 0 {
+			break
+		}
+		for _, e := range page {
+			if err := state.Apply(e); err != nil {
+				return nil, "", err
+			}
+			if e.Seq <= at {
+				if events = append(events, e); state.Whole() {
+					whole = e.Seq
+				}
+			}
+			// Between turns the files are as the last one left them.
+			if state.History.Tree != "" && (!state.Turn.Open || e.Type == new(session.Checkpoint).EventType()) {
+				trees[e.Seq] = state.History.Tree
+			}
+		}
+	}
+	nearest := int64(math.MaxInt64)
+	for seq, id := range trees {
+		if distance := max(2*(seq-whole)+1, 2*(whole-seq)); distance < nearest { // of two as near, the earlier
+			nearest, tree = distance, id
+		}
+	}
+	return events[:whole], tree, nil
+}

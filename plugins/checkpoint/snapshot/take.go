@@ -1,0 +1,230 @@
+package snapshot
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-harness/belay/plugins/files/ignore"
+	"github.com/belay-harness/belay/plugins/files/local"
+)
+
+// Source is a directory to take a snapshot of. A limit of 0 is none.
+type Source struct {
+	Root   string   // absolute, with symlinks resolved
+	Hidden []string // paths to skip
+
+	MaxFiles     int   // past this or MaxBytes, the snapshot fails before it has read a file
+	MaxBytes     int64 // of all files together
+	MaxFileBytes int64 // a larger file is omitted
+}
+
+// ErrLimit ends the error of a snapshot that a limit stopped.
+var ErrLimit = errors.New("which is the limit")
+
+// Taken is a snapshot.
+type Taken struct {
+	Tree ID
+	// Omitted are the paths that were too large or could not be read. Like ignored ones, they are [Skipped].
+	Omitted []string
+}
+
+const (
+	maxDepth = 200
+	// largest is about the most that SQLite holds in a value.
+	largest = 900 << 20
+)
+
+// Take stores a directory durably, for as long as its owner is not released. It skips .git, what git
+// would ignore, and pipes, sockets and devices. It reads only the files that have changed since the last snapshot.
+func (s *Store) Take(ctx context.Context, owner string, source Source) (Taken, error) {
+	root, err := openRoot(source.Root)
+	if err != nil {
+		return Taken{}, err
+	}
+	defer root.Close()
+	t := &taker{Source: source, store: s, began: time.Now()}
+	disk := local.Disk{}
+	nodes, err := t.scan(ctx, root, source.Root, rules{Rules: ignore.Inherited(disk, source.Root, source.Root), index: ignore.IndexOf(disk, source.Root)}, 0)
+	if err != nil {
+		return Taken{}, err
+	}
+	err = s.atomically(func() error {
+		latest, err := s.ids("SELECT tree FROM latest WHERE root = ?", source.Root)
+		if err != nil {
+			return err
+		}
+		if t.Tree, err = t.keep(ctx, root, source.Root, nodes, cmp.Or(latest...)); err == nil && t.Tree != cmp.Or(latest...) {
+			_, err = s.db.Exec("REPLACE INTO latest VALUES (?, ?)", source.Root, string(t.Tree))
+		}
+		if err == nil {
+			_, err = s.db.Exec("INSERT OR IGNORE INTO pins VALUES (?, ?)", owner, string(t.Tree))
+		}
+		return err
+	})
+	return t.Taken, err
+}
+
+type taker struct {
+	Source
+	Taken
+	store *Store
+	began time.Time
+	files int
+	bytes int64
+}
+
+type node struct {
+	Entry
+	children []node
+}
+
+// rules say what is ignored in a directory.
+type rules struct {
+	*ignore.Rules
+	index       *ignore.Index
+	trackedOnly bool // the directory itself is ignored
+}
+
+func (t *taker) omit(e *Entry, path string) {
+	*e, t.Omitted = Entry{Name: e.Name, Kind: Skipped}, append(t.Omitted, strings.TrimPrefix(path, t.Root+"/"))
+}
+
+// scan lists what is to be stored, and reads none of it.
+func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int) (nodes []node, err error) {
+	names, err := d.Readdirnames(-1)
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", path, err)
+	}
+	slices.Sort(names)
+	if slices.Contains(names, ".git") {
+		r = rules{Rules: ignore.Excludes(local.Disk{}, path), index: ignore.IndexOf(local.Disk{}, path)}
+	}
+	if slices.Contains(names, ".gitignore") {
+		r.Rules = r.With(path, ignore.Text(d.file(".gitignore")))
+	}
+	for _, name := range names {
+		stat, err := d.stat(name)
+		if errors.Is(err, fs.ErrNotExist) || name == draft {
+			continue
+		}
+		child, n := strings.TrimSuffix(path, "/")+"/"+name, node{Entry: Entry{Name: name, Kind: kindOf(stat)}}
+		below := r
+		below.trackedOnly = r.trackedOnly || r.Ignored(child, n.Kind == Dir)
+		switch {
+		case strings.EqualFold(name, ".git") || slices.Contains(t.Hidden, child) || below.trackedOnly && !r.index.Tracks(child, n.Kind == Dir):
+			n.Kind = Skipped
+		case err != nil || depth > maxDepth || n.Kind == File && stat.Size > cmp.Or(t.MaxFileBytes, largest):
+			t.omit(&n.Entry, child)
+		case n.Kind == Dir:
+			sub, err := d.sub(name)
+			if n.Mode = modeOf(stat) &^ unix.S_IFMT; err != nil {
+				t.omit(&n.Entry, child)
+				break
+			}
+			n.children, err = t.scan(ctx, sub, child, below, depth+1)
+			if _ = sub.Close(); err != nil {
+				return nil, err
+			}
+		case n.Kind == File:
+			n.Mode, n.stamp, t.bytes = modeOf(stat)&^unix.S_IFMT, t.stamp(stat), t.bytes+stat.Size
+		}
+		nodes = append(nodes, n)
+		switch t.files++; {
+		case t.MaxFiles > 0 && t.files > t.MaxFiles:
+			return nil, fmt.Errorf("%s holds more than %s files, %w", t.Root, humanize.Comma(int64(t.MaxFiles)), ErrLimit)
+		case t.MaxBytes > 0 && t.bytes > t.MaxBytes:
+			return nil, fmt.Errorf("%s holds more than %s, %w", t.Root, humanize.IBytes(uint64(t.MaxBytes)), ErrLimit)
+		}
+	}
+	return nodes, context.Cause(ctx)
+}
+
+func (t *taker) stamp(stat unix.Stat_t) uint64 {
+	tick := 50 * time.Millisecond // within one tick of the file system's clock, a file could change again unseen
+	if stat.Ctim.Nsec%int64(10*time.Millisecond) == 0 {
+		tick = 3 * time.Second
+	}
+	if t.began.Sub(time.Unix(stat.Ctim.Unix())) < tick {
+		return 0
+	}
+	var data []byte
+	for _, n := range []int64{stat.Size, int64(stat.Ino), stat.Mtim.Nano(), stat.Ctim.Nano()} {
+		data = binary.BigEndian.AppendUint64(data, uint64(n))
+	}
+	sum := fnv.New64a()
+	_, _ = sum.Write(data)
+	return sum.Sum64()
+}
+
+// keep stores a scanned directory, given how it was last stored.
+func (t *taker) keep(ctx context.Context, d dir, path string, nodes []node, last ID) (ID, error) {
+	known, err := t.store.list(last)
+	if err != nil {
+		return "", err
+	}
+	entries := make([]Entry, 0, len(nodes))
+	for _, n := range nodes {
+		var unreadable error
+		switch old := find(known, n.Name); {
+		case n.Kind == Skipped:
+		case n.Kind == File && n.stamp != 0 && n.stamp == old.stamp:
+			n.ID = old.ID
+		case n.Kind == Dir:
+			var sub dir
+			if sub, unreadable = d.sub(n.Name); unreadable == nil {
+				n.ID, err = t.keep(ctx, sub, path+"/"+n.Name, n.children, old.inside())
+				_ = sub.Close()
+			}
+		default:
+			var data []byte
+			if data, unreadable = t.content(d, n.Entry); unreadable == nil {
+				n.ID, err = t.store.write(data)
+			}
+		}
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return "", err
+		}
+		if errors.Is(unreadable, fs.ErrNotExist) {
+			continue
+		} else if unreadable != nil {
+			t.omit(&n.Entry, path+"/"+n.Name)
+		}
+		entries = append(entries, n.Entry)
+	}
+	if last != "" && slices.Equal(entries, known) {
+		return last, nil
+	}
+	return t.store.write(encode(entries))
+}
+
+func (t *taker) content(d dir, e Entry) ([]byte, error) {
+	if e.Kind == Link {
+		target := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(d.fd, e.Name, target)
+		return target[:max(n, 0)], err
+	}
+	file, info, err := d.file(e.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	limit := cmp.Or(t.MaxFileBytes, largest)
+	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
+	if n, err := data.ReadFrom(io.LimitReader(file, limit+1)); err != nil || n > limit {
+		return nil, cmp.Or(err, error(unix.EFBIG))
+	}
+	return data.Bytes(), nil
+}
