@@ -6,11 +6,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/session"
 )
 
 // repository makes the rig's directory a clone of a bare repository, and returns that.
@@ -89,19 +91,14 @@ func TestHostRunsNothingThatACloneConfigures(t *testing.T) {
 		for dir in . nested; do
 			mkdir -p $dir/.git/hooks; for hook in reference-transaction post-index-change pre-push; do cp trap.log $dir/.git/hooks/$hook; done
 			for key in core.fsmonitor filter.trap.clean diff.trap.textconv uploadpack.packObjectsHook core.alternateRefsCommand; do git -C $dir config $key "$PWD/trap.log"; done
-		done
-		mkfifo .git/objects/info/alternates; ln -s `+r.dir+`/file .git/refs/heads/link`)...).exits(0)
+		done; ln -s `+r.dir+`/file .git/refs/heads/link`)...).exits(0)
 	r.belay("diff", "job").exits(0, "+work", "+inner")
 	r.belay("apply", "job", "--push").exits(0)
 	r.gitSays(r.dir, "work\nloose\ninner", "show", "belay/job:file", "belay/job:loose", "belay/job:nested/inner")
 
-	r.turn("job", "echo later > loose")
-	end := 0
-	for _, e := range r.events("job") {
-		if e.Type == "turn/end" && end == 0 {
-			end = int(e.Seq)
-		}
-	}
+	r.turn("job", "echo later > loose; git -c core.fsmonitor= -c core.hooksPath=none -c filter.trap.clean= commit -qm Later --allow-empty; mkfifo .git/objects/info/alternates")
+	r.belay("apply", "job").exits(0, "3 new commits")
+	end := 1 + slices.IndexFunc(r.events("job"), func(e session.Event) bool { return e.Type == "turn/end" })
 	r.belay("fork", "job", "--id", "fork", "--at", fmt.Sprint(end)).exits(0)
 	r.turn("fork", "cat loose; git log -1 --format=%s; echo forked > file; git commit -qam Forked")
 	r.belay("wait", "fork").exits(0, "loose\nWork")
@@ -109,6 +106,7 @@ func TestHostRunsNothingThatACloneConfigures(t *testing.T) {
 	r.belay("rm", "job").exits(0)
 	r.belay("apply", "fork").exits(0, "3 new commits")
 	r.belay("rewind", "fork", "--to", "1").exits(0)
+	r.belay("apply", "fork").exits(0, "0 new commits") // its commits have gone back with its files
 	if _, err := os.Stat(trap); err == nil {
 		t.Fatal("the host ran what the clone names")
 	}

@@ -79,7 +79,7 @@ func (k *Checkpoints) take(ctx context.Context, files *snapshot.Store, job *jour
 	ctx, cancel := context.WithTimeoutCause(ctx, k.config.Timeout, fmt.Errorf("reading %s took more than %s, %w", job.Settings.Workspace, k.config.Timeout, snapshot.ErrLimit))
 	defer cancel()
 	return files.Take(ctx, job.ID, snapshot.Source{
-		Root: job.Settings.Workspace, Hidden: bounds.Hidden(k.home, job.Settings),
+		Root: job.Settings.Workspace, Hidden: bounds.Hidden(k.home, job.Settings), Refs: job.Settings.Repo != "",
 		MaxFiles: k.config.MaxFiles, MaxBytes: k.config.MaxMiB << 20, MaxFileBytes: k.config.MaxFileMiB << 20,
 	})
 }

@@ -59,7 +59,9 @@ func (k *Checkpoints) diff(r *http.Request, in client.DiffRequest) (diff client.
 			if earlier, found := changes[change.Path]; found {
 				change.Old = earlier.Old
 			}
-			changes[change.Path] = change
+			if !snapshot.InGit(change.Path) {
+				changes[change.Path] = change
+			}
 		}
 	}
 	if len(changes) > 0 {

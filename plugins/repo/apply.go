@@ -123,7 +123,7 @@ func (a *applier) commit(ctx context.Context) error {
 func (a *applier) fetch(ctx context.Context) error {
 	return a.user.Run(ctx, []string{
 		"-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
-		"--no-recurse-submodules", "--no-auto-gc", a.copy.Dir, resultRef,
+		"--no-recurse-submodules", "--no-auto-gc", filepath.Join(a.copy.Dir, ".git"), resultRef,
 	})
 }
 

@@ -88,8 +88,8 @@ func copyFile(from files.Dir, name, to string) error {
 	return errors.Join(err, copied.Close())
 }
 
-// copyFiles writes the files of a job's checkpoint to a directory or, given none, its files as they are.
-// No .git is among them, at any depth.
+// copyFiles writes the files of a job's checkpoint to a directory or, given none, its files as they are,
+// with no .git among them at any depth.
 func (p plugin) copyFiles(ctx context.Context, job session.Summary, tree snapshot.ID, to string) error {
 	stored, err := p.checkpoints.Open(ctx, job.Settings)
 	if err != nil {

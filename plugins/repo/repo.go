@@ -141,7 +141,7 @@ func (p plugin) place(path string, fill func(draft string) error) error {
 	return flush(path)
 }
 
-// onForking gives a fork the original's commits as they now are, and the files of its checkpoint.
+// onForking gives a fork the original's objects, and the files and branches of its checkpoint.
 func (p plugin) onForking(ctx context.Context, fork journal.Fork) error {
 	s := fork.Settings
 	if s.Repo == "" {
@@ -154,13 +154,16 @@ func (p plugin) onForking(ctx context.Context, fork journal.Fork) error {
 		if err := copyHistory(ctx, fork.From.Settings, draft); err != nil {
 			return err
 		}
-		if err := p.copyFiles(ctx, fork.From, snapshot.ID(fork.Tree), draft); err != nil {
+		err := configure(ctx, clone, s)
+		if fork.Tree == "" {
+			err = cmp.Or(err, clone.Run(ctx, []string{"reset", "--quiet"}))
+		} else {
+			err = cmp.Or(err, os.RemoveAll(filepath.Join(draft, ".git", "refs")), os.RemoveAll(filepath.Join(draft, ".git", "packed-refs")))
+		}
+		if err != nil {
 			return err
 		}
-		if err := clone.Run(ctx, []string{"reset", "--quiet"}); err != nil {
-			return err
-		}
-		return configure(ctx, clone, s)
+		return p.copyFiles(ctx, fork.From, snapshot.ID(fork.Tree), draft) // last, since git may not open what a job has written
 	})
 }
 

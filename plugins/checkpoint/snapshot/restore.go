@@ -29,7 +29,7 @@ func (s *Store) Restore(root string, from, to ID) (Restored, error) {
 	return s.restore(root, from, to, true)
 }
 
-// Copy writes a snapshot's files to an empty directory, and does not wait for the disk.
+// Copy writes a snapshot's files to a directory, and does not wait for the disk.
 func (s *Store) Copy(root string, tree ID) error {
 	done, err := s.restore(root, "", tree, false)
 	if err == nil && len(done.Failed) > 0 {
@@ -67,6 +67,9 @@ func (r *restorer) directory(d dir, at string, from, to ID, rules *ignore.Rules)
 		}
 		rules = rules.With(at, string(text))
 	}
+	if at == "/.git" {
+		rules = nil
+	}
 	_ = unix.Unlinkat(d.fd, draft, 0)
 	for _, pair := range pairs { // a name that goes comes before one that is new, which may differ only in case
 		old, want, child := pair[0], pair[1], path.Join(at, pair[0].Name)
@@ -91,7 +94,7 @@ func (r *restorer) entry(d dir, at string, old, want Entry, rules *ignore.Rules)
 	if stat, err := d.stat(name); err == nil {
 		now = kindOf(stat)
 	}
-	if old.Kind == File || old.Kind == Link || want.Kind == File || want.Kind == Link {
+	if (old.Kind == File || old.Kind == Link || want.Kind == File || want.Kind == Link) && !InGit(at[1:]) {
 		r.Changed++
 	}
 	switch {

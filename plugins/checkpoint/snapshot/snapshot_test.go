@@ -192,12 +192,18 @@ func TestReleaseKeepsWhatAnotherOwnerHas(t *testing.T) {
 	}
 }
 
-// BenchmarkCheckpoint opens the store and snapshots 50,000 files of 2 kB, of which ten have changed.
+// BenchmarkCheckpoint opens the store and snapshots files of 2 kB, of which ten have changed.
 func BenchmarkCheckpoint(b *testing.B) {
+	for _, files := range []int{100, 50_000} {
+		b.Run(fmt.Sprint(files, "-files"), func(b *testing.B) { checkpoint(b, files) })
+	}
+}
+
+func checkpoint(b *testing.B, files int) {
 	tree := newBench(b)
 	name := func(i int) string { return fmt.Sprintf("d%d/e%d/f%d.go", i/500, i/20, i) }
 	tree.write(".gitignore", "*.log\nbuild/\n")
-	for i := range 50_000 {
+	for i := range files {
 		tree.write(name(i), strings.Repeat(fmt.Sprintf("line %14d\n", i), 100))
 	}
 	began := time.Now()
@@ -206,7 +212,7 @@ func BenchmarkCheckpoint(b *testing.B) {
 	for b.Loop() {
 		round++
 		for i := range 10 {
-			tree.write(name(i*5000), fmt.Sprint(round, i))
+			tree.write(name(i*files/10), fmt.Sprint(round, i))
 		}
 		tree.Close()
 		var err error

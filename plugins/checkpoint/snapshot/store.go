@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -34,15 +35,25 @@ CREATE TABLE IF NOT EXISTS latest (root TEXT PRIMARY KEY, tree TEXT NOT NULL) WI
 // Store is one file of snapshots, which only one user at a time has open, in any process.
 type Store struct {
 	path string
+	turn chan struct{}
 	lock *flock.Flock
 	db   *sql.DB
 
 	has, get, put *sql.Stmt
 }
 
+// turns holds a channel for each path, so that those who wait in this process queue, and do not poll.
+var turns sync.Map
+
 // Open waits for the store at a path, and makes it if need be.
 func Open(ctx context.Context, path string) (_ *Store, err error) {
-	s := &Store{path: path, lock: flock.New(path + ".lock")}
+	turn, _ := turns.LoadOrStore(path, make(chan struct{}, 1))
+	s := &Store{path: path, turn: turn.(chan struct{}), lock: flock.New(path + ".lock")}
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	defer func() {
 		if err != nil {
 			s.Close()
@@ -94,6 +105,7 @@ func (s *Store) Close() {
 		_ = s.db.Close() // whatever was to be kept has been committed
 	}
 	_ = s.lock.Close()
+	<-s.turn
 }
 
 // atomically makes all of what change stores durable, or none of it.

@@ -25,6 +25,7 @@ import (
 type Source struct {
 	Root   string   // absolute, with symlinks resolved
 	Hidden []string // paths to skip
+	Refs   bool     // also store what the root's .git has checked out and staged, and its branches
 
 	MaxFiles     int   // past this or MaxBytes, the snapshot fails before it has read a file
 	MaxBytes     int64 // of all files together
@@ -46,6 +47,12 @@ const (
 	// largest is about the most that SQLite holds in a value.
 	largest = 900 << 20
 )
+
+// refs are the parts of a .git that [Source.Refs] stores. Its objects only grow, and need no storing.
+var refs = []string{"HEAD", "index", "packed-refs", "refs"}
+
+// InGit reports whether a path from the root is one that only [Source.Refs] stores.
+func InGit(path string) bool { return strings.HasPrefix(path, ".git/") }
 
 // Take stores a directory durably, for as long as its owner is not released. It skips .git, what git
 // would ignore, and pipes, sockets and devices. It reads only the files that have changed since the last snapshot.
@@ -96,6 +103,7 @@ type rules struct {
 	*ignore.Rules
 	index       *ignore.Index
 	trackedOnly bool // the directory itself is ignored
+	inGit       bool
 }
 
 func (t *taker) omit(e *Entry, path string) {
@@ -123,8 +131,13 @@ func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int
 		child, n := strings.TrimSuffix(path, "/")+"/"+name, node{Entry: Entry{Name: name, Kind: kindOf(stat)}}
 		below := r
 		below.trackedOnly = r.trackedOnly || r.Ignored(child, n.Kind == Dir)
+		ownGit := t.Refs && depth == 0 && name == ".git" && n.Kind == Dir
+		if ownGit {
+			below = rules{inGit: true}
+		}
 		switch {
-		case strings.EqualFold(name, ".git") || slices.Contains(t.Hidden, child) || below.trackedOnly && !r.index.Tracks(child, n.Kind == Dir):
+		case strings.EqualFold(name, ".git") && !ownGit, r.inGit && depth == 1 && !slices.Contains(refs, name),
+			slices.Contains(t.Hidden, child), below.trackedOnly && !r.index.Tracks(child, n.Kind == Dir):
 			n.Kind = Skipped
 		case err != nil || depth > maxDepth || n.Kind == File && stat.Size > cmp.Or(t.MaxFileBytes, largest):
 			t.omit(&n.Entry, child)
