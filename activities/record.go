@@ -3,6 +3,7 @@ package activities
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 
@@ -31,27 +32,27 @@ func (a *Activities) record(ctx context.Context, in workflows.RecordInput) error
 
 func signalled(in workflows.RecordInput) (session.Data, error) {
 	origin := session.Origin{Input: in.ID, Via: "signal"}
-	switch approval, message := in.Approval, in.Message; {
-	case approval != nil:
-		origin.By = approval.By
-		decided := &session.Decided{Origin: origin, Request: approval.Request, Reason: approval.Reason, Answer: approval.Answer}
-		switch {
-		case approval.Request == "" || approval.Approve == nil && approval.Answer == "":
+	switch in.Signal {
+	case workflows.SignalApproval:
+		var a workflows.Approval
+		if json.Unmarshal(in.Payload, &a) != nil || a.Request == "" || a.Approve == nil && a.Answer == "" {
 			return nil, errors.New(`an approval looks like {"request":"ID","approve":true}`)
-		case approval.Approve == nil:
+		}
+		origin.By = a.By
+		decided := &session.Decided{Origin: origin, Request: a.Request, Verdict: session.Denied, Reason: a.Reason, Answer: a.Answer}
+		if a.Approve == nil {
 			decided.Verdict = session.Answered
-		case *approval.Approve:
+		} else if *a.Approve {
 			decided.Verdict = session.Approved
-		default:
-			decided.Verdict = session.Denied
 		}
 		return decided, nil
-	case message != nil:
-		if origin.By = message.By; strings.TrimSpace(message.Text) == "" {
+	case workflows.SignalMessage:
+		var m workflows.Message
+		if json.Unmarshal(in.Payload, &m) != nil || strings.TrimSpace(m.Text) == "" {
 			return nil, errors.New(`a message looks like {"text":"..."}`)
 		}
-		return &session.Queued{Origin: origin, Delivery: cmp.Or(session.Delivery(message.Delivery), session.FollowUp), Text: message.Text}, nil
-	default:
-		return &session.CancelRequested{Origin: origin}, nil
+		origin.By = m.By
+		return &session.Queued{Origin: origin, Delivery: cmp.Or(session.Delivery(m.Delivery), session.FollowUp), Text: m.Text}, nil
 	}
+	return &session.CancelRequested{Origin: origin}, nil
 }

@@ -19,6 +19,8 @@ type Update struct {
 	Job *Job `json:"job,omitempty"`
 	// Trouble is something that holds the daemon up, and that it cannot log, such as a full disk.
 	Trouble string `json:"trouble,omitempty"`
+	// Error ends a stream. [Client.Follow] yields it as an error.
+	Error *Error `json:"error,omitempty"`
 }
 
 var errEnough = errors.New("the follower has stopped")
@@ -66,6 +68,9 @@ func (c *Client) stream(ctx context.Context, path string, take func(Update) bool
 		var update Update
 		if err := json.Unmarshal(data, &update); err != nil {
 			return err
+		}
+		if update.Error != nil {
+			return update.Error
 		}
 		if !take(update) {
 			return errEnough

@@ -23,10 +23,10 @@ func TestApprovalOutlastsAKillAndComesByTheStockSignal(t *testing.T) {
 	r.belay(asking("run", "go")...).exits(3, "echo started >> runs", "belay approve job a1.1.1")
 	r.kill()
 	r.belay("approvals", "--json").exits(0, `"job":"job"`, `"id":"a1.1.1"`, `"tool":"bash"`)
-	for _, wrong := range []string{`{"request":"a1.1.2","approve":true}`, `{"request":"a1.1.1"}`, `"yes"`} {
+	for _, wrong := range []string{`{"request":"a1.1.2","approve":true}`, `{"request":"a1.1.1"}`, `"yes"`, `{"request":"a1.1.1","approve":"true"}`} {
 		r.temporal("workflow", "signal", "-w", "job", "--name", "approval", "--input", wrong).exits(0)
 	}
-	testkit.Eventually(t, "the log has refused each", func() bool { return len(eventsOf[*session.Notice](r, "job")) == 3 })
+	testkit.Eventually(t, "the log has refused each", func() bool { return len(eventsOf[*session.Notice](r, "job")) == 4 })
 	if r.belay("wait", "job").exits(3); r.read("runs") != "" {
 		t.Fatal("the command ran without approval")
 	}

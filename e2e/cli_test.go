@@ -54,6 +54,7 @@ func TestBadInputGetsOneClearLine(t *testing.T) {
 		{argv: []string{"rnu"}, status: 2, says: "unknown command"},
 		{env: []string{"OPENAI_API_KEY=", "OPENAI_BASE_URL="}, argv: onHost("run", "go"), status: 2, says: "set OPENAI_API_KEY or DEEPSEEK_API_KEY"},
 		{env: []string{"OPENAI_BASE_URL=localhost:1"}, argv: onHost("run", "go"), status: 2, says: "OPENAI_BASE_URL must be a URL"},
+		{env: []string{"OPENAI_BASE_URL=" + r.url + "?api-key=abc"}, argv: onHost("run", "go"), status: 2, says: "must not hold a key"},
 		{env: []string{"BELAY_NETWORK=maybe"}, argv: onHost("run", "go"), status: 2, says: `BELAY_NETWORK: "maybe"`},
 		{env: []string{"DOCKER_HOST=unix://" + r.dir + "/none.sock"}, argv: []string{"run", "--sandbox", "docker", "go"}, status: 1, says: "Docker"},
 	} {
@@ -115,6 +116,9 @@ func TestSecretsReachNeitherTheLogNorTheModel(t *testing.T) {
 		t.Errorf("the file holds %q", r.read("leaked"))
 	}
 	r.belay("log", "job", "--json").exits(0, "[redacted: DEPLOY_TOKEN]", "[redacted: provider key]")
+	r.env = r.env[:len(r.env)-2]
+	testkit.Eventually(t, "the token is forgotten", func() bool { return !strings.Contains(contents(t, r.home.Path("credentials")), "tok-") })
+	r.belay("send", "job", "more").exits(2, "DEPLOY_TOKEN, which is not set")
 	stored := string(r.seen()[3].Body)
 	for _, pattern := range []string{"belay.db*", "temporal/temporal.db*", "daemon.log"} {
 		files, _ := filepath.Glob(r.home.Path(pattern))
@@ -157,10 +161,7 @@ func TestDoctorFindsWhatIsWrong(t *testing.T) {
 	r.belay("doctor", "--sandbox", "none").exits(0, "✓ daemon", "✓ key", "✓ endpoint", "✓ sandbox", "✓ disk", "✓ log")
 
 	r.belay("stop").exits(0)
-	db, err := sql.Open("sqlite", r.home.Path("belay.db"))
-	testkit.Check(t, err)
-	_, err = db.Exec(`DELETE FROM events WHERE type = 'tool/result'`)
-	testkit.Check(t, errors.Join(err, db.Close()))
+	r.tamper(`DELETE FROM events WHERE type = 'tool/result'`)
 	r.env = append(r.env, "OPENAI_API_KEY=", "OPENAI_BASE_URL=", "DOCKER_HOST=unix://"+r.dir+"/none.sock")
 	r.belay("doctor", "--sandbox", "docker").exits(1, "✗ key", "set OPENAI_API_KEY", "✗ sandbox", "✗ log", "job job cannot be read", "backup")
 
@@ -210,4 +211,11 @@ func TestServiceUnitSparesSandboxes(t *testing.T) {
 	}
 	r.belay("service", "uninstall").exits(0, "Removed")
 	r.belay("service", "uninstall").exits(0, "No service")
+}
+
+func (r *rig) tamper(statement string) {
+	db, err := sql.Open("sqlite", r.home.Path("belay.db"))
+	testkit.Check(r.t, err)
+	_, err = db.Exec(statement)
+	testkit.Check(r.t, errors.Join(err, db.Close()))
 }

@@ -264,3 +264,49 @@ func TestFullDiskLosesNothingAndJobsCarryOn(t *testing.T) {
 		t.Errorf("%d requests", len(r.seen()))
 	}
 }
+
+func TestLoginReplacesAKeyThatHasFailed(t *testing.T) {
+	r := newRig(t, func(req scripted.Request) scripted.Reply {
+		return scripted.Reply{Text: "welcome", Status: map[bool]int{true: http.StatusOK, false: http.StatusUnauthorized}[req.Key == "sk-good"]}
+	})
+	r.belay(onHost("run", "--id", "job", "go")...).exits(3, "belay login")
+	r.env = append(r.env, "OPENAI_API_KEY=")
+	login := r.command("login")
+	login.Stdin = strings.NewReader("sk-good")
+	login.start().wait().exits(0)
+	r.belay("resume", "job").exits(0)
+	r.belay("wait", "job").exits(0, "welcome")
+}
+
+func TestJobOutlivesTheTerminationOfItsWorkflow(t *testing.T) {
+	r := newRig(t, steps(bash(gated)))
+	job := r.submit(onHost("submit", "go")...)
+	r.awaitFile("runs")
+	testkit.Check(t, r.dial().TerminateWorkflow(t.Context(), job, "", "a test"))
+	r.write("gate", "")
+	r.belay("wait", job).exits(0, "real-42")
+	r.ranOnce()
+}
+
+func TestJobPausesWhileItsWorkspaceIsAway(t *testing.T) {
+	r := newRig(t, steps(bash("echo real-$((6*7))")))
+	r.write("disk/file", "")
+	r.belay(asking("run", "-C", "disk", "go")...).exits(3)
+	testkit.Check(t, os.Rename(r.dir+"/disk", r.dir+"/away"))
+	r.belay("approve", "job").exits(0)
+	r.belay("wait", "job").exits(3, "its workspace has gone")
+	testkit.Check(t, os.Rename(r.dir+"/away", r.dir+"/disk"))
+	r.belay("resume", "job").exits(0)
+	r.belay("wait", "job").exits(0, "real-42")
+}
+
+func TestOpenJobWithADamagedLogCanBeGivenUp(t *testing.T) {
+	r := newRig(t, steps(bash("true")))
+	r.belay(asking("run", "go")...).exits(3)
+	r.belay("stop").exits(0)
+	r.tamper(`UPDATE events SET data = '{' WHERE seq = 3`)
+	r.belay("cancel", "job").exits(1, "cannot be read at event 3", "belay rm job")
+	r.belay("log", "job").exits(1, "cannot be read at event 3")
+	r.belay("rm", "job").exits(0)
+	r.belay(onHost("run", "--id", "job", "go")...).exits(0)
+}

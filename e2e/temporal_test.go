@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/tls"
 	"errors"
@@ -247,12 +248,18 @@ var longSteps = flag.Int("steps", 300, "the length of the long turn")
 func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 	t.Parallel()
 	var r *rig
-	step := 0
+	step, first := 0, int64(0)
 	// The strict model is not used: it would spend its time checking the same messages again.
 	url := serveSteps(t, func(requestBytes int64) (more bool) {
 		if step++; step%(*longSteps/5) == 0 {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.pid()))
-			t.Logf("step %d: a request of %d kB; %s", step, requestBytes/1000, regexp.MustCompile(`RssAnon:.*`).Find(status))
+			var kB int64
+			_, _ = fmt.Sscanf(string(regexp.MustCompile(`RssAnon:.*`).Find(status)), "RssAnon: %d", &kB)
+			first = cmp.Or(first, kB)
+			// The conversation is held as messages, encoded, and as a request, and the collector doubles all that.
+			if t.Logf("step %d: a request of %d kB, and %d kB of memory", step, requestBytes/1000, kB); kB-first > 32_000+12*requestBytes/1000 && !*race {
+				t.Error("memory has grown by more than the conversation explains")
+			}
 		}
 		return step < *longSteps
 	})

@@ -70,6 +70,7 @@ const (
 	Outage       Cause = "outage"
 	OverBudget   Cause = "budget"
 	Repeating    Cause = "loop"
+	NoWorkspace  Cause = "workspace"
 	NoSandbox    Cause = "sandbox"
 	Unconfigured Cause = "profile" // the profile lacks something that the job was started with
 )

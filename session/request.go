@@ -64,13 +64,20 @@ func (*Chunk) EventType() string { return "assistant/chunk" }
 
 func (d *Chunk) apply(s *State, _ Event) error { return s.fence(d.Attempt) }
 
+// FailureKind says what can be done about a failed request. Package llm lists the kinds.
+type FailureKind string
+
+// Overflow is the failure of a request that does not fit the context window.
+const Overflow FailureKind = "overflow"
+
 // RequestFailed ends an attempt that brought no reply.
 type RequestFailed struct {
-	Attempt  int64     `json:"attempt"`
-	Error    string    `json:"error"`
-	Overflow bool      `json:"overflow,omitempty"` // the request did not fit the context window
-	RetryAt  time.Time `json:"retry_at,omitzero"`
-	Model    string    `json:"model,omitempty"` // the model to use from here to the end of the turn
+	Attempt   int64       `json:"attempt"`
+	Error     string      `json:"error"`
+	Kind      FailureKind `json:"kind"`
+	NotBefore time.Time   `json:"not_before,omitzero"` // if the provider asked for a wait
+	RetryAt   time.Time   `json:"retry_at,omitzero"`
+	Model     string      `json:"model,omitempty"` // the model to use from here to the end of the turn
 }
 
 func (*RequestFailed) EventType() string { return "request/failed" }
@@ -81,7 +88,10 @@ func (d *RequestFailed) apply(s *State, _ Event) error {
 	}
 	s.Step.Attempt, s.Step.RetryAt = 0, d.RetryAt
 	s.Step.Failures++
-	if d.Overflow {
+	if s.Turn.Model == "" || s.Turn.Model == s.Settings.Model {
+		s.Turn.Failed = d
+	}
+	if d.Kind == Overflow {
 		s.Ceiling, s.Step.Overflowed = s.Step.Bytes, true
 	}
 	if d.Model != "" {

@@ -9,10 +9,11 @@ import (
 type Turn struct {
 	Number int
 	Open   bool
-	Cut    bool   // a reply hit the token limit; later steps do not clear it
-	Model  string // a fallback that stands in for the job's model
-	Steers int    // how often the loop itself has kept it going
-	Answer string // the text of its latest reply
+	Cut    bool           // a reply hit the token limit; later steps do not clear it
+	Model  string         // a fallback that stands in for the job's model
+	Failed *RequestFailed // the latest failure of the job's own model
+	Steers int            // how often the loop itself has kept it going
+	Answer string         // the text of its latest reply
 	End    TurnEnd
 }
 

@@ -104,8 +104,10 @@ func (s *served) boot(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.tree.Mount(s.tree.Root(), s.after...); s.tree.Err() != nil {
-		return s.tree.Err()
+	for _, row := range s.after { // so no work is taken on a profile that lacks something
+		if s.tree.Mount(s.tree.Root(), row); s.tree.Err() != nil {
+			return s.tree.Err()
+		}
 	}
 	return note.leave()
 }

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"encoding/json"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -50,11 +51,10 @@ type CallOutput struct {
 
 // RecordInput brings one signal to the log.
 type RecordInput struct {
-	Job      string    `json:"job"`
-	ID       string    `json:"id"`
-	Approval *Approval `json:"approval,omitempty"`
-	Message  *Message  `json:"message,omitempty"`
-	Cancel   bool      `json:"cancel,omitempty"`
+	Job     string          `json:"job"`
+	ID      string          `json:"id"`
+	Signal  string          `json:"signal"`
+	Payload json.RawMessage `json:"payload,omitempty"`
 }
 
 // on sets activities to run on a queue ("" for the workflow's own), and to be

@@ -65,17 +65,13 @@ func (t *turn) listen(cancellable workflow.Context) workflow.Context {
 	}
 	on(SignalWake, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); t.wakes++ })
 	on(SignalInterrupt, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); t.wakes++; t.interrupted = true })
-	on(SignalCancel, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); bring(RecordInput{Cancel: true}) })
-	on(SignalApproval, func(c workflow.ReceiveChannel) {
-		var approval Approval // left empty if it is malformed, which the log then notes
-		c.ReceiveAsync(&approval)
-		bring(RecordInput{Approval: &approval})
-	})
-	on(SignalMessage, func(c workflow.ReceiveChannel) {
-		var message Message
-		c.ReceiveAsync(&message)
-		bring(RecordInput{Message: &message})
-	})
+	for _, name := range []string{SignalCancel, SignalApproval, SignalMessage} {
+		on(name, func(c workflow.ReceiveChannel) {
+			in := RecordInput{Signal: name}
+			c.ReceiveAsync(&in.Payload)
+			bring(in)
+		})
+	}
 
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
@@ -84,7 +80,7 @@ func (t *turn) listen(cancellable workflow.Context) workflow.Context {
 	})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		cancellable.Done().Receive(ctx, nil)
-		bring(RecordInput{Cancel: true})
+		bring(RecordInput{Signal: SignalCancel})
 	})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for workflow.Await(ctx, func() bool { return len(t.unrecorded) > 0 }) == nil {

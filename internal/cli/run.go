@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +25,11 @@ func runCommand() *cobra.Command {
 		if err := in.prepare(&sub); err != nil {
 			return err
 		}
+		if _, err := in.Daemon(in.ctx); err != nil {
+			return err
+		}
 		f.listen() // from here on, an interrupt must not leave a job that nobody was told of
-		job, err := in.submit(sub)
+		job, err := in.patiently(sub)
 		if err != nil {
 			return err
 		}
@@ -59,6 +67,21 @@ func (in invocation) prepare(sub *client.Submission) (err error) {
 		return err
 	}
 	return in.completeJob(&sub.Settings)
+}
+
+// patiently submits, and after an interrupt waits only a moment longer.
+func (in invocation) patiently(sub client.Submission) (client.Job, error) {
+	interrupted, stop := signal.NotifyContext(in.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var giveUp context.CancelFunc
+	in.ctx, giveUp = context.WithCancel(in.ctx)
+	defer giveUp()
+	defer context.AfterFunc(interrupted, func() { time.AfterFunc(2*time.Second, giveUp) })()
+	job, err := in.submit(sub)
+	if err != nil && in.ctx.Err() != nil {
+		err = errors.New("interrupted before the daemon had answered: `belay ls` shows whether it took the job")
+	}
+	return job, err
 }
 
 func (in invocation) submit(sub client.Submission) (client.Job, error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"slices"
@@ -10,9 +11,12 @@ import (
 
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/credentials"
 	"github.com/belay-harness/belay/plugins/doctor"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
 )
 
 // providers lists those of every preset.
@@ -49,7 +53,7 @@ func (a *api) stop(*http.Request, struct{}) (struct{}, error) {
 	return struct{}{}, nil
 }
 
-func (a *api) login(_ *http.Request, login client.Login) (client.Login, error) {
+func (a *api) login(r *http.Request, login client.Login) (client.Login, error) {
 	provider, err := llm.Named(a.scope, login.Provider)
 	if err != nil {
 		return client.Login{}, err
@@ -62,7 +66,13 @@ func (a *api) login(_ *http.Request, login client.Login) (client.Login, error) {
 	if err := llm.CheckEndpoint(info, endpoint); err != nil {
 		return client.Login{}, err
 	}
-	return client.Login{Provider: info.Name, Endpoint: endpoint}, a.credentials.Login(endpoint, key)
+	paused, err := a.store.Jobs(r.Context(), store.Query{Statuses: []session.Status{session.StatusPaused}})
+	for _, job := range paused { // a job's own key comes before the login's, so one that has failed is replaced
+		if job.Settings.Endpoint == endpoint && (job.Cause == session.BadKey || job.Cause == session.QuotaSpent) {
+			err = errors.Join(err, a.credentials.Keep(job.ID, credentials.Secrets{Key: key}, func() error { return nil }))
+		}
+	}
+	return client.Login{Provider: info.Name, Endpoint: endpoint}, errors.Join(err, a.credentials.Login(endpoint, key))
 }
 
 func (a *api) doctor(r *http.Request, from client.Submission) ([]client.Finding, error) {

@@ -41,6 +41,9 @@ func (a *api) follow(w http.ResponseWriter, r *http.Request) {
 			err = s.await(r.Context(), grown)
 		}
 	}
+	if r.Context().Err() == nil { // or the follower would take it for a crash, and ask again
+		_ = s.send(client.Update{Error: classify(err)})
+	}
 }
 
 type stream struct {
@@ -65,7 +68,9 @@ func (s *stream) catchUp(ctx context.Context) error {
 			return cmp.Or(err, fmt.Errorf("the log of job %s ends early", s.job))
 		}
 		for _, e := range events[:min(int64(len(events)), job.Seq-s.after)] {
-			s.after = e.Seq
+			if s.after = e.Seq; !json.Valid(e.Data) {
+				return &journal.DamageError{Job: s.job, Seq: e.Seq, Problem: "it is not JSON"}
+			}
 			if err := s.send(client.Update{Event: &e}); err != nil {
 				return err
 			}

@@ -75,7 +75,12 @@ func (a *api) send(r *http.Request, m client.Message) (client.Job, error) {
 	if err := client.CheckText("message", m.Text); err != nil {
 		return client.Job{}, err
 	}
-	return a.input(r, m.Sender, func(*session.State) ([]session.Data, error) {
+	return a.input(r, m.Sender, func(s *session.State) ([]session.Data, error) {
+		for _, name := range s.Settings.Env { // a finished job's values have been forgotten
+			if _, kept := a.credentials.Secrets(s.ID).Env[name]; !kept && m.Delivery != session.Inject {
+				return nil, journal.Invalidf("job %s was given --env %s, which is not set now", s.ID, name)
+			}
+		}
 		return []session.Data{&session.Queued{Origin: m.Origin, Delivery: m.Delivery, Text: m.Text}}, nil
 	})
 }

@@ -62,6 +62,17 @@ type StoreError struct{ Err error }
 func (e *StoreError) Error() string { return e.Err.Error() }
 func (e *StoreError) Unwrap() error { return e.Err }
 
+// DamageError is a stored event that its log could not have taken.
+type DamageError struct {
+	Job     string
+	Seq     int64
+	Problem string
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("the log of job %s cannot be read at event %d (%s); `belay rm %s` gives the job up", e.Job, e.Seq, e.Problem, e.Job)
+}
+
 // Job returns a handle on a job, or an error that is [store.ErrNotFound].
 func (j *Journal) Job(ctx context.Context, id string) (*Job, error) {
 	job := &Job{ID: id, Scope: j.scope, journal: j}
@@ -130,8 +141,7 @@ func Replay(ctx context.Context, from store.Store, id string, observers ...func(
 		}
 		for _, e := range events {
 			if err := state.Apply(e); err != nil {
-				// Not wrapped: a refusal here is damage, not a lost race.
-				return nil, fmt.Errorf("the log of job %s cannot be read at event %d: %s", id, e.Seq, err.Error())
+				return nil, &DamageError{Job: id, Seq: e.Seq, Problem: err.Error()}
 			}
 			for _, observe := range observers {
 				observe(state)

@@ -13,20 +13,25 @@ import (
 // keep for it. If a listener fails, the job stays, and removing it can be tried again.
 var Removing = kernel.NewParallel[session.Summary]("job/removing")
 
-// Remove removes a job if it is at rest, and reports whether it is now gone. It works on a damaged log too.
+// Remove removes a job that is at rest, or whose log is damaged, and reports whether it is now gone.
 func (j *Journal) Remove(ctx context.Context, id string) (gone bool, err error) {
 	job, err := j.store.Job(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return true, nil
-	} else if err != nil || !job.AtRest() {
+	} else if err != nil {
 		return false, err
+	}
+	if !job.AtRest() {
+		if _, err := j.Job(ctx, id); !errors.As(err, new(*DamageError)) {
+			return false, err
+		}
 	}
 	if err := Removing.Run(ctx, j.scope, job); err != nil {
 		return false, err
 	}
 	defer j.tell(id)
 	err = j.alone(id, func(c *cached) error {
-		if job, err := j.store.Job(ctx, id); err != nil || !job.AtRest() { // a message has come meanwhile
+		if now, err := j.store.Job(ctx, id); err != nil || now.Seq != job.Seq && !now.AtRest() { // a message has come meanwhile
 			return err
 		}
 		c.state, gone = nil, true

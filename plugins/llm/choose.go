@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -74,9 +75,12 @@ func (sh Shell) Choose(scope *kernel.Scope, creds credentials.Credentials, setti
 	}
 	info := candidates[i].Info()
 	settings.Provider, settings.Model = info.Name, cmp.Or(settings.Model, info.Model)
+	settings.FallbackModels = slices.DeleteFunc(settings.FallbackModels, func(model string) bool { return model == settings.Model })
 	settings.Endpoint = sh.Access(info).Endpoint
 	return CheckEndpoint(info, settings.Endpoint)
 }
+
+var secretParameter = regexp.MustCompile(`(?i)(key|token|secret|sig|signature|password|code)=`)
 
 // CheckEndpoint refuses an endpoint that cannot work, or that would put a secret in the log.
 func CheckEndpoint(info Info, endpoint string) error {
@@ -85,8 +89,8 @@ func CheckEndpoint(info Info, endpoint string) error {
 	switch {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
 		return journal.Invalidf("%s must be a URL such as http://localhost:11434/v1", source)
-	case u.User != nil:
-		return journal.Invalidf("%s must not hold a password: put the key in %s", source, info.KeyVariable)
+	case u.User != nil || secretParameter.MatchString(u.RawQuery):
+		return journal.Invalidf("%s is logged, so it must not hold a key or a password: put the key in %s", source, info.KeyVariable)
 	}
 	return nil
 }
@@ -112,7 +116,7 @@ func AccessFor(job *journal.Job, creds credentials.Credentials) Access {
 // HowToGiveKey tells a person how to give a job another key.
 func HowToGiveKey(job *journal.Job) string {
 	if provider, found := Providers.Find(job.Scope, job.Settings.Provider); found && provider.Info().KeyVariable != "" {
-		return fmt.Sprintf("set %s or run `belay login`, then resume the job", provider.Info().KeyVariable)
+		return fmt.Sprintf("set %s, or unset it and run `belay login`, then resume the job", provider.Info().KeyVariable)
 	}
 	return "run `belay login`, then resume the job"
 }

@@ -56,17 +56,17 @@ type Reply struct {
 }
 
 // FailureKind says what can be done about a failed request.
-type FailureKind string
+type FailureKind = session.FailureKind
 
 // The kinds of failure.
 const (
-	Transient FailureKind = "transient"  // no connection, a broken or silent stream, a server's error
-	RateLimit FailureKind = "rate-limit" // too many requests for now
-	Quota     FailureKind = "quota"      // no credit left
-	Auth      FailureKind = "auth"       // a bad or missing key
-	Overflow  FailureKind = "overflow"   // the request does not fit the context window
-	NoModel   FailureKind = "no-model"   // the endpoint does not serve this model
-	Rejected  FailureKind = "rejected"   // anything else that the same request would meet again
+	Transient FailureKind = "transient"      // no connection, a broken or silent stream, a server's error
+	RateLimit FailureKind = "rate-limit"     // too many requests for now
+	Quota     FailureKind = "quota"          // no credit left
+	Auth      FailureKind = "auth"           // a bad or missing key
+	Overflow  FailureKind = session.Overflow // the request does not fit the context window
+	NoModel   FailureKind = "no-model"       // the endpoint does not serve this model
+	Rejected  FailureKind = "rejected"       // anything else that the same request would meet again
 )
 
 // Failure is a request that brought no usable reply.

@@ -121,38 +121,60 @@ func (r *relay) rescue(ctx context.Context, described *Described) error {
 	return errors.Join(errs...)
 }
 
-// resume wakes the jobs that were at work when the last process ended. Jobs that
-// wait need nothing until they have news, unless their workflows are elsewhere.
+// resume wakes the jobs that were at work when the last process ended, and from
+// then on any whose workflow has gone. Jobs that wait need nothing until they have news.
 func (r *relay) resume(ctx context.Context) {
-	for {
-		err := r.wakeAll(ctx)
-		if err == nil || ctx.Err() != nil {
-			return
+	for pass := r.wakeAll; ; {
+		wait := patrolEvery
+		if err := pass(ctx); err == nil {
+			pass = r.patrol
+		} else if ctx.Err() == nil {
+			wait = time.Second
+			r.host.Log.Warn().Err(err).Msg("not every job could be resumed yet")
 		}
-		r.host.Log.Warn().Err(err).Msg("not every job could be resumed yet")
 		select {
 		case <-ctx.Done():
-		case <-time.After(time.Second):
+			return
+		case <-time.After(wait):
 		}
 	}
 }
 
+const patrolEvery = 10 * time.Second
+
+var atWork = []session.Status{session.StatusRunning, session.StatusPaused} // a paused job may have a command or a timer running
+
 func (r *relay) wakeAll(ctx context.Context) error {
-	query := store.Query{Statuses: []session.Status{session.StatusRunning, session.StatusPaused}} // a paused job may have a command running
-	if r.New {
-		query.Statuses = session.Unfinished
+	wake := func(job session.Summary) error { return r.signal(ctx, job, workflows.SignalWake) }
+	if !r.New {
+		return r.each(ctx, atWork, wake)
 	}
-	jobs, err := r.store.Jobs(ctx, query)
-	if err != nil {
-		return err
-	}
-	var group errgroup.Group
-	group.SetLimit(16)
-	for _, job := range jobs {
-		group.Go(func() error { return r.signal(ctx, job, workflows.SignalWake) })
-	}
-	if err := group.Wait(); err != nil || !r.New {
+	if err := r.each(ctx, session.Unfinished, wake); err != nil {
 		return err
 	}
 	return r.Settled()
+}
+
+// patrol starts a workflow for each quiet job that has none, as after `temporal workflow terminate`.
+func (r *relay) patrol(ctx context.Context) error {
+	return r.each(ctx, atWork, func(job session.Summary) error {
+		if time.Since(job.Updated) < patrolEvery/2 || job.NeedsPerson() {
+			return nil
+		}
+		described, err := r.Client.DescribeWorkflowExecution(ctx, job.ID, "")
+		if err == nil && described.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
+			return nil
+		}
+		return r.signal(ctx, job, workflows.SignalWake)
+	})
+}
+
+func (r *relay) each(ctx context.Context, statuses []session.Status, act func(session.Summary) error) error {
+	jobs, err := r.store.Jobs(ctx, store.Query{Statuses: statuses})
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, job := range jobs {
+		group.Go(func() error { return act(job) })
+	}
+	return errors.Join(err, group.Wait())
 }

@@ -1,8 +1,11 @@
 package embedded
 
 import (
+	"context"
+	"fmt"
 	"github.com/rs/zerolog"
 	"go.temporal.io/server/common/log/tag"
+	"strings"
 )
 
 // logger passes the server's log to ours, a level lower: what it calls a warning is routine.
@@ -21,6 +24,9 @@ func write(event *zerolog.Event, msg string, tags []tag.Tag) {
 		return
 	}
 	for _, t := range tags {
+		if strings.Contains(fmt.Sprint(t.Value()), context.Canceled.Error()) { // a poll that ended as the daemon stopped
+			event.Discard()
+		}
 		event.Fields([]any{t.Key(), t.Value()})
 	}
 	event.Str("from", "temporal-server").Msg(msg)

@@ -219,3 +219,38 @@ func (s suite) cancelGivesEveryCallAResultAndDropsTheInbox(t *testing.T) {
 	r.turn()
 	r.saw(2, task, "text", "The job was cancelled before this call ran.", "again")
 }
+
+func (s suite) pauseAfterFallbacks(t *testing.T) {
+	spent, unknown := scripted.Reply{Status: http.StatusPaymentRequired}, scripted.Reply{Status: http.StatusNotFound}
+	limited := func(seconds string) scripted.Reply {
+		return scripted.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {seconds}}}
+	}
+	for _, test := range []struct {
+		own, fallback scripted.Reply
+		reason, then  string
+		hours         int
+	}{
+		{spent, unknown, "quota", "main", 0},
+		{spent, limited("10800"), "rate limit", "second", 3},
+		{limited("86400"), limited("10800"), "rate limit", "second", 3},
+		{limited("10800"), limited("86400"), "rate limit", "main", 3},
+		{limited("86400"), spent, "rate limit", "main", 24},
+		{unknown, unknown, "404", "", 0},
+	} {
+		r := s.start(t, nil, test.own, test.fallback)
+		settings := r.job.Settings
+		settings.FallbackModels = []string{"second"}
+		r.job = r.Submit(settings)
+		job := r.turn()
+		if test.then == "" {
+			expect(t, job, session.StatusFailed, test.reason)
+			continue
+		}
+		expect(t, job, session.StatusPaused, test.reason)
+		r.add(&session.Resumed{})
+		r.turn()
+		if wait := max(job.ResumeAt.Sub(job.Updated), 0).Round(time.Hour); r.requests[2].Model != test.then || wait != time.Duration(test.hours)*time.Hour {
+			t.Errorf("%s: it waits %v, and then asks %s", job.Reason, wait, r.requests[2].Model)
+		}
+	}
+}

@@ -126,7 +126,10 @@ func callID(job string, key session.CallKey) string {
 
 // recover records a failed attempt, together with what plugins decide should follow it.
 func (m moment) recover(ctx context.Context, attempt int64, failed agent.Failed) error {
-	record := &session.RequestFailed{Attempt: attempt, Error: failed.Failure.Message, Overflow: failed.Failure.Kind == llm.Overflow}
+	record := &session.RequestFailed{Attempt: attempt, Error: failed.Failure.Message, Kind: failed.Failure.Kind}
+	if wait := failed.Failure.RetryAfter; wait > 0 {
+		record.NotBefore = time.Now().Add(wait)
+	}
 	recovery, err := failed.Recover(ctx)
 	record.Model = recovery.Model
 	switch {

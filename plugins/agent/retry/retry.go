@@ -42,17 +42,36 @@ func (c Config) recover(ctx context.Context, f agent.Failed, next kernel.Next[ag
 	if err != nil || recovery != (agent.Recovery{}) || kind == llm.Rejected || kind == llm.Overflow {
 		return recovery, err
 	}
-	passing := kind == llm.Transient || kind == llm.RateLimit
-	if passing && f.Failures <= c.Retries && f.Failure.RetryAfter <= c.Pause {
+	if passes(kind) && f.Failures <= c.Retries && f.Failure.RetryAfter <= c.Pause {
 		return agent.Recovery{Retry: true, After: max(f.Failure.RetryAfter, backoff(c.Delay, f.Failures-1, c.Pause))}, nil
 	}
 	if i := slices.Index(settings.FallbackModels, f.Model) + 1; i < len(settings.FallbackModels) {
 		return agent.Recovery{Retry: true, Model: settings.FallbackModels[i]}, nil
 	}
-	if kind == llm.NoModel && f.Model == settings.Model {
-		return recovery, nil // waiting will not mend a wrong name
+	var own *session.RequestFailed
+	if err := f.Job.Read(ctx, func(s *session.State) { own = s.Turn.Failed }); err != nil {
+		return recovery, err
 	}
-	return agent.Recovery{Model: settings.Model, Pause: c.pause(f)}, nil
+	return c.exhausted(f, own), nil
+}
+
+func passes(kind llm.FailureKind) bool { return kind == llm.Transient || kind == llm.RateLimit }
+
+// exhausted waits for whichever model will be back first. own is why the job's own model was left.
+func (c Config) exhausted(f agent.Failed, own *session.RequestFailed) agent.Recovery {
+	settings := f.Job.Settings
+	if own != nil && f.Model != settings.Model && len(settings.FallbackModels) > 0 {
+		if pause := c.pause(f); passes(f.Failure.Kind) && (!passes(own.Kind) || own.NotBefore.After(pause.Until)) {
+			return agent.Recovery{Model: settings.FallbackModels[0], Pause: pause}
+		}
+		if own.Kind != llm.NoModel {
+			f.Failure = &llm.Failure{Kind: own.Kind, Message: own.Error, RetryAfter: time.Until(own.NotBefore)}
+		}
+	}
+	if f.Failure.Kind == llm.NoModel {
+		return agent.Recovery{} // waiting will not mend a wrong name
+	}
+	return agent.Recovery{Model: settings.Model, Pause: c.pause(f)}
 }
 
 func (c Config) pause(f agent.Failed) *session.Paused {

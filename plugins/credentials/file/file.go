@@ -33,7 +33,7 @@ var Plugin = kernel.Define("credentials-file", kernel.NoConfig{}, func(c *kernel
 	if err := v.forget(context.Background(), slices.Collect(maps.Keys(v.jobs))...); err != nil {
 		return err
 	}
-	removing := func(ctx context.Context, job session.Summary) error { return v.forget(ctx, job.ID) }
+	removing := func(_ context.Context, job session.Summary) error { return v.Hold(job.ID, credentials.Secrets{}) }
 	return errors.Join(credentials.Key.Provide(c, v), journal.Removing.On(c, removing), journal.Key.Use(c).Subscribe(c, journal.Subscription{
 		Topic:   "credentials",
 		Wants:   journal.Finishes,

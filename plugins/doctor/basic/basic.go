@@ -105,7 +105,7 @@ func (k checker) logs(ctx context.Context, _ journal.Submission) (string, error)
 		events += jobs[i].Seq
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w: run `belay stop`, and restore %s from a backup", err, k.home)
+		return "", fmt.Errorf("%w; to keep it, run `belay stop` and restore %s from a backup", err, k.home)
 	}
 	return fmt.Sprintf("%d events in %s are whole", events, english.Plural(len(jobs), "job", "")), nil
 }

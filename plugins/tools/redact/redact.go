@@ -43,6 +43,8 @@ const shortest = 6
 
 var (
 	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|pass$|pwd|credential|auth|cookie|private|dsn`)
+	// placeholder matches the words that people give a local server for a key, such as ollama or not-needed.
+	placeholder = regexp.MustCompile(`^([a-z]{1,11}|[a-z]{1,8}[-_][a-z]{1,8})$`)
 	// plainValue matches what settings look like and secrets do not: a few words, a version, a path, a URL with no login or query.
 	plainValue = regexp.MustCompile(`^([a-z]{1,12}|[A-Z]{1,12}|v?[0-9.]{1,12}|[a-z]{2}_[A-Z]{2}\.[\w-]+|(/[\w.-]+)+/?|https?://[\w.:-]+(/[\w.-]{0,16})*)$`)
 )
@@ -53,7 +55,9 @@ type secrets []secret
 
 func known(creds credentials.Credentials, job string) (all secrets) {
 	for _, key := range creds.Keys() {
-		all = append(all, secret{"provider key", key})
+		if !placeholder.MatchString(key) || strings.HasPrefix(key, "sk-") {
+			all = append(all, secret{"provider key", key})
+		}
 	}
 	for name, value := range creds.Secrets(job).Env {
 		if !secretName.MatchString(name) && plainValue.MatchString(value) {

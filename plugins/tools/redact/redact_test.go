@@ -23,6 +23,7 @@ func TestSecretsAreHiddenAndSettingsAreNot(t *testing.T) {
 	}))
 	job, creds := w.Submit(session.Settings{}), testkit.Find(w, credentials.Key)
 	testkit.Check(t, creds.Login("http://127.0.0.1", "sk-another-endpoint"))
+	testkit.Check(t, creds.Login("http://127.0.0.1:11434", "ollama"))
 	testkit.Check(t, creds.Keep(job.ID, credentials.Secrets{Key: "sk-this-job", Env: map[string]string{
 		"DB_PASSWORD": "swordfish", "DATABASE_URL": "postgres://me:pw@db/app", "GH": "ghp_16C7e42F292c", "NODE_ENV": "production",
 		"GOPATH": "/opt/go/path", "CERT": "first line of the thing\nsecond line of the thing\n",
@@ -31,6 +32,7 @@ func TestSecretsAreHiddenAndSettingsAreNot(t *testing.T) {
 		"sk-this-job sk-another-endpoint":             "[redacted: provider key] [redacted: provider key]",
 		"swordfish postgres://me:pw@db/app":           "[redacted: DB_PASSWORD] [redacted: DATABASE_URL]",
 		"ghp_16C7e42F292c 2 second line of the thing": "[redacted: GH] 2 [redacted: CERT]",
+		"import ollama":                               "import ollama",
 		"production /opt/go/path/bin":                 "production /opt/go/path/bin",
 	} {
 		if got := w.Call(job, "echo", args{text}); got.Text != want || got.Diff != want {
