@@ -79,6 +79,8 @@ func TestFlagBeatsEnvironmentBeatsFileAndRulesAddUp(t *testing.T) {
 	if s.Model != "gpt-4.1" || s.ContextWindow != 2000 || s.Mode != session.FullAccess || !slices.Equal(s.Deny, rules) {
 		t.Fatalf("%+v", s)
 	}
+	r.write(r.home.Path("config.yaml"), "model: x\n---\ndeny: [bash]")
+	r.belay("run", "go").exits(2, "line 3: a second YAML document")
 	r.write(r.home.Path("config.yaml"), "sandbx: x")
 	r.belay("run", "go").exits(2, `did you mean "sandbox"`)
 	r.write(r.home.Path("config.yaml"), "")
@@ -107,12 +109,14 @@ func TestLoginKeyIsUsedWhenTheShellHasNone(t *testing.T) {
 
 func TestSecretsReachNeitherTheLogNorTheModel(t *testing.T) {
 	r := newRig(t, steps(bash(`env; cat leaked; [ "$DEPLOY_TOKEN" ] && echo has-token`),
-		call("read", args{"file_path": "leaked"}), call("edit", args{"file_path": "leaked", "old_string": "old", "new_string": "new"})))
-	r.env = append(r.env, "DEPLOY_TOKEN=tok-98765432", "UNRELATED=never-passed")
-	r.write("leaked", "old\n"+key+"\n")
+		call("read", args{"file_path": "leaked"}), call("edit", args{"file_path": "leaked", "old_string": "old", "new_string": "new"}),
+		call("edit", args{"file_path": "leaked", "old_string": "new", "new_string": "newer"}),
+		call("write", args{"file_path": "leaked", "content": "newest\n[redacted: provider key]\n"})))
+	r.env = append(r.env, "DEEPSEEK_API_KEY=sk-of-another-provider", "DEPLOY_TOKEN=tok-98765432", "UNRELATED=never-passed")
+	r.write("leaked", "old\n"+key+"\nsk-of-another-provider\n")
 	r.belay(onHost("run", "--id", "job", "--env", "DEPLOY_TOKEN", "--ask", "edit", "go")...).exits(3, "has-token", "+new")
-	r.belay("approve", "job").exits(0)
-	if r.belay("wait", "job").exits(0); r.read("leaked") != "new\n"+key+"\n" {
+	r.belay("approve", "job", "--always").exits(0)
+	if r.belay("wait", "job").exits(0, "stands for a secret"); !strings.HasPrefix(r.read("leaked"), "newer\n"+key+"\n") {
 		t.Errorf("the file holds %q", r.read("leaked"))
 	}
 	r.belay("log", "job", "--json").exits(0, "[redacted: DEPLOY_TOKEN]", "[redacted: provider key]")
@@ -127,7 +131,7 @@ func TestSecretsReachNeitherTheLogNorTheModel(t *testing.T) {
 			stored += string(content)
 		}
 	}
-	for _, secret := range []string{key, "tok-98765432", "never-passed"} {
+	for _, secret := range []string{key, "sk-of-another", "tok-98765432", "never-passed"} {
 		if strings.Contains(stored, secret) {
 			t.Errorf("%s was stored or sent", secret)
 		}

@@ -49,15 +49,22 @@ func TestOwnPresetIsMountedOnceAndReachesItsRunningJobs(t *testing.T) {
 
 	// Without its preset a job would have more tools and fewer rules, so it waits for it.
 	r.remove(path)
+	r.belay("plugins").exits(0, "careful.yaml has gone")
+	r.kill()
 	r.belay("approve", "a").exits(0)
 	r.belay("wait", "a").exits(3, "the preset careful has gone")
+	r.write(path, "mode: read-only\n")
+	r.belay("resume", "a").exits(0)
+	r.belay("wait", "a").exits(3, "no longer allows the job's mode")
 	r.belay("cancel", "b").exits(0, "is cancelled")
 	r.write(path, "deny: [bash(echo two)]\n")
 	r.belay("resume", "a").exits(0)
 	r.belay("attach", "a").exits(0, "│ one", "bash(echo two) forbids it")
 
-	r.write(path, "hide: [wirte]\n")
-	r.belay(onHost("run", "--preset", "careful", "go")...).exits(2, `did you mean "write"`)
+	for _, typo := range []string{"hide: [wirte]", "ask: [wirte]"} {
+		r.write(path, typo)
+		r.belay(onHost("run", "--preset", "careful", "go")...).exits(2, `did you mean "write"`)
+	}
 	r.write(path, "\nmode: read_only\n")
 	r.belay("config", "check").exits(2, "careful.yaml:2", "unknown mode")
 }
@@ -107,5 +114,17 @@ func TestRoundsAreBounded(t *testing.T) {
 	r.write(r.home.Path("patch.yaml"), "patch: [{replace: [{id: loop, name: loop-rounds, config: {max_rounds: 3}}]}]")
 	if r.belay(onHost("run", "go")...).exits(1, "not done after 3 rounds"); len(r.seen()) != 3 {
 		t.Fatalf("%d requests", len(r.seen()))
+	}
+}
+
+func TestPresetsOwnPolicyAddsToTheProfiles(t *testing.T) {
+	r := newRig(t, steps(call("grep", args{"pattern": "line"})))
+	r.write(r.home.Path("patch.yaml"), "patch: [{configure: [{id: policy, config: {deny: [read(first)]}}]}]")
+	r.write(r.home.Path("presets", "own.yaml"), "plugins: [{id: more, name: policy, config: {deny: [read(second)]}}]")
+	for _, name := range []string{"first", "second", "third"} {
+		r.write(name, "a line of the "+name)
+	}
+	if found := r.belay(onHost("run", "--preset", "own", "go")...).exits(0, "of the third").stdout; strings.Count(found, "a line") != 1 {
+		t.Fatal(found)
 	}
 }

@@ -43,10 +43,11 @@ func TestBadPatchLeavesTheOldTreeServingAndSaysWhy(t *testing.T) {
 	r := newRig(t, steps(bash("echo real-$((6*7))")))
 	r.belay(asking("run", "go")...).exits(3)
 	for patch, why := range map[string]string{
-		"patch:\n  - configure: [{id: retry, config: {retires: 1}}]":    `patch.yaml:2: unknown key "retires": did you mean "retries"?`,
-		"patch: [{insert: [{id: again, name: tool-todo}]}]":             "tool todo_write is already provided by todo",
-		"patch: [{remove: [pipeline]}]":                                 "loop lacks tool pipeline",
-		"patch: [{configure: [{id: store, config: {path: other.db}}]}]": "store cannot change while it runs, because it holds the logs of the jobs",
+		"patch:\n  - configure: [{id: retry, config: {retires: 1}}]":        `patch.yaml:2: unknown key "retires": did you mean "retries"?`,
+		"patch: [{insert: [{id: again, name: tool-todo}]}]":                 "tool todo_write is already provided by todo",
+		"patch: [{configure: [{id: policy, config: {deny: [web-fetch]}}]}]": `names no tool: did you mean "web_fetch"?`,
+		"patch: [{remove: [pipeline]}]":                                     "loop lacks tool pipeline",
+		"patch: [{configure: [{id: store, config: {path: other.db}}]}]":     "store cannot change while it runs, because it holds the logs of the jobs",
 	} {
 		r.write(r.home.Path("patch.yaml"), patch)
 		r.belay("plugins").exits(0, why, "ACTIVE", "tool: bash")
@@ -130,7 +131,7 @@ func (r *rig) held() (h held) {
 
 func TestManyReloadsUnderLoadFailNoJobAndLeakNothing(t *testing.T) {
 	t.Parallel()
-	o := newOrdeal(t, faultyBinary, session.Settings{Sandbox: session.SandboxNone})
+	o := newOrdeal(t, faultyBinary, crashSettings(t))
 	o.reloads = true
 	const always = "patch:\n  - insert: [{id: goroutines, name: goroutines}]\n"
 	patches := []struct {
@@ -139,7 +140,7 @@ func TestManyReloadsUnderLoadFailNoJobAndLeakNothing(t *testing.T) {
 	}{
 		{"  - insert: [{id: extra, name: tool-extra}]", true},
 		{"  - replace: [{id: loop, name: loop-rounds, config: {steps: 100000}}]", true},
-		{"  - remove: [todo, ask]", true},
+		{"  - remove: [todo, ask, sandbox-os, sandbox-none]\n  - insert: [{id: os, name: sandbox-os}, {id: none, name: sandbox-none}]", true},
 		{"  - configure: [{id: retry, config: {retries: many}}]", false},
 		{"  - configure: [{id: openai, config: {idle_timeout: 9m}}, {id: pipeline, config: {approval_expiry: 9h}}]", true},
 		{"  - insert: [{id: extra, name: tool-extra}, {id: twice, name: tool-extra}]", false},

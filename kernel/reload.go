@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -46,6 +47,10 @@ func (g *generation) number(from int) {
 // Reloaded fires once a reload has taken effect.
 var Reloaded = NewEmit[struct{}]("kernel/reloaded")
 
+// Verify lets plugins look at a whole tree, through the scope that it carries,
+// before that serves. An error refuses it.
+var Verify = NewParallel[*Scope]("kernel/verify")
+
 // FixedError refuses a reload that would stop a fixed plugin.
 type FixedError struct{ ID, Reason string }
 
@@ -69,8 +74,14 @@ func (t *Tree) Reload(rows ...Row) (mounted []string, err error) {
 	for f := t.first((*Fiber).loadable); f != nil; f = t.first((*Fiber).loadable) {
 		t.load(f)
 	}
+	t.mu.RLock()
+	err = t.building.err()
+	t.mu.RUnlock()
+	if next := (&Scope{tree: t, layer: t.root.layer, pinned: t.building}); err == nil {
+		err = Verify.Run(context.Background(), next, next)
+	}
 	t.mu.Lock()
-	if err = t.building.err(); err == nil {
+	if err == nil {
 		t.current, t.draining = t.building, append(t.draining, t.current)
 	}
 	t.building = t.current

@@ -38,6 +38,7 @@ type served struct {
 	paths   []string
 	stamp   string // of paths, when they were last read
 	err     error
+	again   bool // the same files may do better once jobs have finished
 }
 
 func (s *served) watch(ctx context.Context) {
@@ -75,14 +76,16 @@ func (s *served) Refresh() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen := stamp(s.paths)
-	if seen == s.stamp {
+	if seen == s.stamp && !s.again {
 		return
 	}
-	for before, tries := "", 0; before != seen && tries < 20; tries++ {
+	retrying := seen == s.stamp
+	for before, tries := s.stamp, 0; before != seen && tries < 20; tries++ {
 		time.Sleep(settleFor)
 		before, seen = seen, stamp(s.paths)
 	}
-	if s.err = s.reload(); s.err != nil {
+	s.again = false
+	if s.err = s.reload(); s.err != nil && !retrying {
 		s.Log.Error().Err(s.err).Msg("the profile was not reloaded, and the old one goes on serving")
 	}
 }
@@ -90,6 +93,9 @@ func (s *served) Refresh() {
 func (s *served) reload() error {
 	next, err := s.compose()
 	if err != nil || profile.Revision(next.Rows) == profile.Revision(s.current.Rows) {
+		return err
+	}
+	if err := s.checkVanished(next); err != nil {
 		return err
 	}
 	mounted, err := s.tree.Reload(slices.Concat(s.before, s.rows(next), s.after)...)
@@ -101,6 +107,21 @@ func (s *served) reload() error {
 	s.current = next
 	s.Log.Info().Strs("mounted", mounted).Str("revision", profile.Revision(next.Rows)).Msg("reloaded")
 	return newNote(s.Source, next).leave()
+}
+
+// checkVanished refuses to take a file's absence for a wish to drop its rules from open jobs.
+// A checkout or a move can take a file away for a while.
+func (s *served) checkVanished(next profile.Composition) error {
+	for _, path := range s.current.Files {
+		if _, err := os.Stat(path); err == nil || slices.Contains(next.Files, path) {
+			continue
+		}
+		if open, err := unfinished(context.Background(), s.tree.Root()); open != "" || err != nil {
+			s.again = true
+			return errors.Join(fmt.Errorf("%s has gone while job %s is unfinished: put it back, or empty it to drop what it said", path, open), err)
+		}
+	}
+	return nil
 }
 
 // rows are a composition's, after one that logs its revision in each job that steps on it.

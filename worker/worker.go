@@ -104,6 +104,9 @@ func (s *served) boot(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := kernel.Verify.Run(ctx, s.tree.Root(), s.tree.Root()); err != nil {
+		return &profile.Error{File: "profile " + s.Profile, Problem: err.Error()}
+	}
 	for _, row := range s.after { // so no work is taken on a profile that lacks something
 		if s.tree.Mount(s.tree.Root(), row); s.tree.Err() != nil {
 			return s.tree.Err()

@@ -149,6 +149,10 @@ func readConfig(path string) (*viper.Viper, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return file, nil
 	}
+	text, second := textfile.OneDocument(text)
+	if second > 0 {
+		return nil, fmt.Errorf("line %d: %s", second, textfile.SecondDocument)
+	}
 	if err == nil {
 		err = file.ReadConfig(strings.NewReader(text))
 	}

@@ -118,12 +118,12 @@ func (a *api) checkReach(s session.Settings) error {
 	if s.Mode == session.ReadOnly || s.Mode == session.FullAccess && s.Sandbox == session.SandboxNone {
 		return nil // it can write nothing, or has been given everything
 	}
-	for _, path := range a.host.Profile.Status().Paths {
+	for _, path := range append([]string{a.host.Home.Path("config.yaml"), a.host.Home.Path("hooks.json")}, a.host.Profile.Status().Paths...) {
 		resolved, _ := filepath.EvalSymlinks(path)
 		dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
 		for _, place := range []string{resolved, filepath.Join(dir, filepath.Base(path))} { // a link can be replaced too
 			if bounds.Within(s.Workspace, place) && !bounds.Within(string(a.host.Home), place) && !bounds.Within(filepath.Join(s.Workspace, ".belay"), place) {
-				return journal.Invalidf("%s is part of the daemon's profile, and in this workspace the agent could change its own rules: move it out, or into .belay", place)
+				return journal.Invalidf("%s configures Belay, and in this workspace the agent could change its own rules: move it out, or into .belay", place)
 			}
 		}
 	}
@@ -135,6 +135,11 @@ func (a *api) scopeOf(s session.Settings) *kernel.Scope { return journal.ScopeOf
 // secrets picks what a job may have from a sender's environment.
 func (a *api) secrets(settings session.Settings, env client.Env) credentials.Secrets {
 	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(a.scopeOf(settings), settings), Env: map[string]string{}}
+	for _, provider := range a.providers() {
+		if key := llm.Shell(env).Access(provider.Info()).Key; key != "" && key != secrets.Key {
+			secrets.Others = append(secrets.Others, key)
+		}
+	}
 	for _, name := range settings.Env {
 		if value, set := env[name]; set {
 			secrets.Env[name] = value

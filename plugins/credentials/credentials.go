@@ -25,6 +25,8 @@ type Credentials interface {
 
 // Secrets are one job's.
 type Secrets struct {
-	Key string            `json:"key,omitempty"` // for the job's endpoint
-	Env map[string]string `json:"env,omitempty"` // the variables that its settings name
+	Key string `json:"key,omitempty"` // for the job's endpoint
+	// Others are the keys that its sender had for other providers. They are kept only to be redacted.
+	Others []string          `json:"others,omitempty"`
+	Env    map[string]string `json:"env,omitempty"` // the variables that its settings name
 }

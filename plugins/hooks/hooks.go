@@ -15,6 +15,7 @@ import (
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/plugins/credentials"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/plugins/tools"
@@ -67,6 +68,7 @@ var defaults = Config{
 // before policy, so that an approval shows the reasons of both.
 var Plugin = kernel.Define("hooks", defaults, func(c *kernel.Context, config Config) (err error) {
 	p := &plugin{Config: config, id: c.ID(), home: host.Key.Use(c).Home, records: trust.Key.Use(c), notices: notices{store: store.Key.Use(c)}}
+	p.credentials = credentials.Key.Use(c)
 	if p.userHome, err = os.UserHomeDir(); err != nil {
 		p.userHome = "/"
 	}
@@ -80,14 +82,15 @@ var Plugin = kernel.Define("hooks", defaults, func(c *kernel.Context, config Con
 		agent.PreStep.On(c, p.userPromptSubmit),
 		agent.TurnStopping.On(c, p.stop),
 	)
-}, host.Key, store.Key, trust.Key)
+}, host.Key, store.Key, trust.Key, credentials.Key)
 
 type plugin struct {
 	Config
-	id       string
-	inline   []hook
-	home     home.Home
-	userHome string
-	records  trust.Records
-	notices  notices
+	credentials credentials.Credentials
+	id          string
+	inline      []hook
+	home        home.Home
+	userHome    string
+	records     trust.Records
+	notices     notices
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/belay-harness/belay/plugins/hooks/hostcmd"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/redact"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -75,6 +76,9 @@ func (p *plugin) run(ctx context.Context, job *journal.Job, hooks []hook, in inp
 	wg.Wait()
 	for _, v := range verdicts {
 		all = all.and(v)
+	}
+	for _, said := range []*string{&all.block, &all.ask, &all.halt, &all.context, &all.message, &all.failure} {
+		*said = redact.Text(p.credentials, job.ID, *said)
 	}
 	if ctx.Err() != nil || all.message == "" {
 		return all, ctx.Err()

@@ -16,6 +16,8 @@ type Preset struct {
 	Scope *kernel.Scope
 	// Defaults completes a new job's settings.
 	Defaults func(session.Settings) session.Settings
+	// Exceeds reports whether a mode is more than its jobs may have.
+	Exceeds func(session.Mode) bool
 	// Rules adds the preset's rules to a job's. They are not stored with the job, so a change reaches it.
 	Rules func(session.Settings) session.Settings
 }
@@ -40,6 +42,9 @@ func (j *Job) In(global *kernel.Scope) (*Job, error) {
 	preset, found := Presets.Find(global, j.Settings.Preset)
 	if !found {
 		return &in, &session.Paused{Cause: session.Unconfigured, Reason: fmt.Sprintf("the preset %s has gone: put it back, then resume the job", j.Settings.Preset)}
+	}
+	if preset.Exceeds(j.Settings.Mode) { // a job's sandbox is built for its mode, so that cannot be lowered
+		return &in, &session.Paused{Cause: session.Unconfigured, Reason: fmt.Sprintf("the preset %s no longer allows the job's mode, %s: cancel the job, or change the preset back and resume it", preset.Name, j.Settings.Mode)}
 	}
 	in.Scope, in.Settings = global.Enter(preset.Scope), preset.Rules(j.Settings)
 	return &in, nil

@@ -37,9 +37,10 @@ var Plugin = kernel.Define("policy", Config{}, func(c *kernel.Context, config Co
 	p := policy{Config: config, home: host.Key.Use(c).Home, scope: c.Scope()}
 	return errors.Join(
 		journal.Admit.On(c, p.admit),
+		kernel.Verify.On(c, func(_ context.Context, global *kernel.Scope) error { return config.CheckNames(global) }),
 		tools.PreExecute.On(c, p.preExecute),
 		tools.Guard.On(c, p.guard),
-		paths.SieveKey.Provide(c, p.sieve),
+		paths.Sieves.On(c, func(all *[]paths.Sieve) { *all = append(*all, p.sieve) }),
 	)
 }, host.Key)
 
@@ -52,21 +53,33 @@ type policy struct {
 // admit refuses a job with a rule that would silently match nothing.
 func (p policy) admit(ctx context.Context, sub journal.Submission, next kernel.Next[journal.Submission, session.Settings]) (session.Settings, error) {
 	s := sub.Settings
-	set, err := parseRules(s.Allow, s.Ask, s.Deny, nil)
-	if err != nil {
+	if err := errors.Join(Config{s.Allow, s.Ask, s.Deny}.CheckNames(p.scope), p.CheckNames(p.scope)); err != nil {
 		return s, journal.Invalidf("%v", err)
 	}
+	return next(ctx, sub)
+}
+
+// CheckNames refuses a rule that names no tool of the profile's or any preset's, and so would silently match nothing.
+func (c Config) CheckNames(global *kernel.Scope) error {
+	set, err := parseRules(c.Allow, c.Ask, c.Deny, nil)
+	if err != nil {
+		return err
+	}
 	names := append([]string{bash, network}, pathTools...)
-	for _, tool := range slices.Concat(tools.Registry.All(p.scope), tools.Registry.All(sub.Scope)) { // a preset may hide some, and add others
+	all := tools.Registry.All(global)
+	for _, preset := range journal.Presets.All(global) {
+		all = append(all, tools.Registry.All(global.Enter(preset.Scope))...)
+	}
+	for _, tool := range all {
 		names = append(names, tool.Spec.Name)
 	}
 	for _, r := range slices.Concat(set.allow, set.ask, set.deny) {
 		// An MCP server's tools are not known until it has started.
 		if !strings.HasPrefix(r.tool, "mcp__") && !slices.ContainsFunc(names, r.names) {
-			return s, journal.Invalidf("rule %q names no tool%s", r.text, suggest.Hint(r.tool, names))
+			return journal.Invalidf("rule %q names no tool%s", r.text, suggest.Hint(r.tool, names))
 		}
 	}
-	return next(ctx, sub)
+	return nil
 }
 
 func (p policy) preExecute(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, tools.Ruling]) (tools.Ruling, error) {

@@ -44,27 +44,26 @@ func (config Config) Validate() error {
 }
 
 // Plugin makes the plugin of one preset, which mounts the rows in a scope of its own.
-func Plugin(name string, rows []kernel.Row) kernel.Plugin {
+func Plugin(name string, shipped bool, rows []kernel.Row) kernel.Plugin {
 	return kernel.Define("preset", Config{}, func(c *kernel.Context, config Config) error {
 		scope := c.Scope().Child()
-		own := kernel.Inline("(settings)", func(own *kernel.Context) error { return config.apply(own, name, c.Scope()) })
+		own := kernel.Inline("(settings)", func(own *kernel.Context) error { return config.apply(own) })
 		return errors.Join(
+			kernel.Verify.On(c, func(_ context.Context, global *kernel.Scope) error {
+				if err := errors.Join(config.checkNames(global, shipped), config.Rules.CheckNames(global)); err != nil {
+					return journal.Invalidf("preset %s: %v", name, err)
+				}
+				return nil
+			}),
 			c.Mount(scope, append([]kernel.Row{own}, rows...)...),
-			journal.Presets.Add(c, name, &journal.Preset{Name: name, Scope: scope, Defaults: config.defaults, Rules: config.rules}),
+			journal.Presets.Add(c, name, &journal.Preset{Name: name, Scope: scope, Defaults: config.defaults, Rules: config.rules, Exceeds: config.exceeds}),
 		)
 	})
 }
 
-func (config Config) apply(c *kernel.Context, name string, global *kernel.Scope) error {
+func (config Config) apply(c *kernel.Context) error {
 	errs := []error{
 		prompt.Sections.Add(c, "preset", func(session.Settings) string { return config.Prompt }),
-		// Tools come and go with reloads, so the names are checked against those that there are when a job starts.
-		journal.Admit.On(c, func(ctx context.Context, sub journal.Submission, next kernel.Next[journal.Submission, session.Settings]) (session.Settings, error) {
-			if err := config.checkNames(global); err != nil {
-				return sub.Settings, journal.Invalidf("preset %s: %v", name, err)
-			}
-			return next(ctx, sub)
-		}),
 	}
 	if config.Tools != nil {
 		errs = append(errs, tools.Registry.Keep(c, config.Tools...))
@@ -76,13 +75,13 @@ func (config Config) apply(c *kernel.Context, name string, global *kernel.Scope)
 }
 
 // checkNames refuses a misspelt tool. One in Tools that the profile has simply removed is no mistake.
-func (config Config) checkNames(global *kernel.Scope) error {
+func (config Config) checkNames(global *kernel.Scope, shipped bool) error {
 	var names []string
 	for _, tool := range tools.Registry.All(global) {
 		names = append(names, tool.Spec.Name)
 	}
 	for _, name := range slices.Concat(config.Hide, config.Tools) {
-		if hint := suggest.Hint(name, names); !slices.Contains(names, name) && (hint != "" || slices.Contains(config.Hide, name)) {
+		if hint := suggest.Hint(name, names); !slices.Contains(names, name) && (slices.Contains(config.Hide, name) || hint != "" && !shipped) {
 			return fmt.Errorf("there is no tool %q%s", name, hint)
 		}
 	}
@@ -93,10 +92,14 @@ func (config Config) defaults(s session.Settings) session.Settings {
 	if s.Provider == "" || s.Provider == config.Provider || config.Provider == "" {
 		s.Provider, s.Model = cmp.Or(s.Provider, config.Provider), cmp.Or(s.Model, config.Model)
 	}
-	if config.Mode != "" && (s.Mode == "" || slices.Index(session.Modes, s.Mode) > slices.Index(session.Modes, config.Mode)) {
+	if s.Mode == "" || config.exceeds(s.Mode) {
 		s.Mode = config.Mode
 	}
 	return s
+}
+
+func (config Config) exceeds(mode session.Mode) bool {
+	return config.Mode != "" && slices.Index(session.Modes, mode) > slices.Index(session.Modes, config.Mode)
 }
 
 func (config Config) rules(s session.Settings) session.Settings {

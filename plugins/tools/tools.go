@@ -34,6 +34,8 @@ var (
 	// PreExecute judges a call. A listener returns the [Stricter] of its own ruling
 	// and next's. If none rules, the call asks.
 	PreExecute = kernel.NewWaterfall[*Call, Ruling]("tools/pre-execute")
+	// Asking may change a request for approval before it is logged and shown.
+	Asking = kernel.NewWaterfall[Request, session.Asked]("tools/asking")
 	// Guard is asked last, after any approval. The first reason that it gives denies the call.
 	Guard = kernel.NewSerial[*Call, string]("tools/guard")
 	// Execute wraps the tool's body.
@@ -43,6 +45,12 @@ var (
 	// Result tells of an outcome that has been stored.
 	Result = kernel.NewEmit[Finished]("tool/result")
 )
+
+// Request is a call with what it would ask of a person.
+type Request struct {
+	Call  *Call
+	Asked session.Asked
+}
 
 // Finished is a call with its outcome.
 type Finished struct {
@@ -94,7 +102,7 @@ const (
 type Action struct {
 	Effect  Effect
 	Path    string // absolute, with symlinks resolved as far as it exists
-	Diff    string // of a write; only for showing, so a listener may redact it
+	Diff    string // of a write
 	Command string
 	Grants  []session.Grant // what it needs beyond the job's authority; at Run, all that it was given
 	Reason  string          // the model's, for the grants

@@ -20,7 +20,10 @@ import (
 	"github.com/belay-harness/belay/internal/textfile"
 )
 
-const maxFileBytes = 1 << 20
+const (
+	maxFileBytes = 1 << 20
+	shippedMark  = "(shipped) "
+)
 
 // place is a part of a file.
 type place struct {
@@ -137,7 +140,7 @@ func (c *composer) named(kind, name string) (place, error) {
 		}
 		return place{}, &Error{File: name, Problem: fmt.Sprintf("it is neither shipped nor in %s%s", c.source.Home.Path(kind), suggest.Hint(name, names))}
 	}
-	return c.parse("(shipped) "+shipped, string(text))
+	return c.parse(shippedMark+shipped, string(text))
 }
 
 func (c *composer) read(path string) (place, error) {
@@ -146,6 +149,7 @@ func (c *composer) read(path string) (place, error) {
 	if err != nil {
 		return place{}, err
 	}
+	c.Files = append(c.Files, path)
 	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 		return place{}, errors.New("it is not UTF-8 text: save it again as that")
 	}
@@ -153,22 +157,17 @@ func (c *composer) read(path string) (place, error) {
 }
 
 func (c *composer) parse(path, text string) (place, error) {
+	text, line := textfile.OneDocument(text)
+	if line > 0 {
+		return place{}, &Error{File: path, Line: line, Problem: textfile.SecondDocument}
+	}
 	file, err := parser.ParseBytes([]byte(shield(text)), 0)
-	if err != nil {
-		return place{}, asError(path, err)
+	if err != nil || len(file.Docs) == 0 || file.Docs[0].Body == nil {
+		return place{file: path}, asError(path, err)
 	}
-	docs := slices.DeleteFunc(file.Docs, func(doc *ast.DocumentNode) bool {
-		return doc.Body == nil || doc.Body.Type() == ast.DirectiveType
-	})
-	switch len(docs) {
-	case 0:
-		return place{file: path}, nil
-	case 1:
-		whole := place{file: path, node: docs[0].Body, root: docs[0].Body, variables: c.Variables}
-		keepSpelling(whole.node)
-		return whole, c.expand(whole)
-	}
-	return place{}, place{file: path, node: docs[1].Body}.errorf("a second YAML document begins here: join it to the first")
+	whole := place{file: path, node: file.Docs[0].Body, root: file.Docs[0].Body, variables: c.Variables}
+	keepSpelling(whole.node)
+	return whole, c.expand(whole)
 }
 
 // keepSpelling makes text of each number that is not in its shortest form. A
@@ -176,7 +175,7 @@ func (c *composer) parse(path, text string) (place, error) {
 func keepSpelling(root ast.Node) {
 	keep := func(node *ast.Node) {
 		if kind := (*node).Type(); kind == ast.IntegerType || kind == ast.FloatType {
-			if scalar, ok := (*node).(ast.ScalarNode); ok && fmt.Sprint(scalar.GetValue()) != scalar.GetToken().Value {
+			if scalar, ok := (*node).(ast.ScalarNode); ok && (kind == ast.FloatType || fmt.Sprint(scalar.GetValue()) != scalar.GetToken().Value) {
 				*node = ast.String(scalar.GetToken())
 			}
 		}

@@ -65,6 +65,8 @@ type Composition struct {
 	Rows []Row
 	// Paths are the files and directories that it depends on, whether or not they exist.
 	Paths []string
+	// Files are those that exist.
+	Files []string
 	// Variables are those that it used, with their values.
 	Variables map[string]string
 }
@@ -81,6 +83,7 @@ type composer struct {
 	Composition
 	source    Source
 	catalogue []kernel.Plugin
+	global    *list
 }
 
 // Compose reads a profile and decodes every config. It starts nothing. Paths is set even if it fails.
@@ -95,6 +98,7 @@ func Compose(source Source, catalogue []kernel.Plugin) (Composition, error) {
 
 func (c *composer) composeProfile() error {
 	list := &list{composer: c}
+	c.global = list
 	profile, err := c.find("profiles", c.source.Profile, "")
 	if err == nil {
 		err = list.apply(profile, true)
@@ -158,6 +162,13 @@ func (c *composer) composePreset(name string, file place) (Row, error) {
 			return Row{}, err
 		}
 	}
+	for i, row := range inner.rows { // one that stands in for a global row starts from that row's config
+		for _, outer := range c.global.rows {
+			if outer.id == row.id && outer.plugin.Name == row.plugin.Name {
+				inner.rows[i].configs = slices.Concat(outer.configs, row.configs)
+			}
+		}
+	}
 	rows, err := inner.decode()
 	if err != nil {
 		return Row{}, err
@@ -167,7 +178,7 @@ func (c *composer) composePreset(name string, file place) (Row, error) {
 			return Row{}, row.at.errorf("%s serves the whole daemon, so it belongs in a profile and not in a preset", row.plugin.Name)
 		}
 	}
-	row, err := draft{id: "preset:" + name, plugin: preset.Plugin(name, Mountable(rows)), at: file, configs: []place{file.without("plugins")}}.decode()
+	row, err := draft{id: "preset:" + name, plugin: preset.Plugin(name, strings.HasPrefix(file.file, shippedMark), Mountable(rows)), at: file, configs: []place{file.without("plugins")}}.decode()
 	row.Rows, row.Version = rows, Revision(append([]Row{row}, rows...))
 	return row, err
 }

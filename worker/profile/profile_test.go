@@ -12,6 +12,7 @@ import (
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/catalogue"
 	"github.com/belay-harness/belay/worker/profile"
 )
 
@@ -78,7 +79,7 @@ patch:
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "patch:\n  - remove:\n      - b\n"
 	for name, text := range map[string]string{
-		"BOM": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "markers": "---\n" + clean + "...\n",
+		"BOM": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "markers": "%YAML 1.2\n---\n" + clean + "...\n", "banner": "---\n# team rules\n---\n" + clean + "---\n",
 		"UTF-16": "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
 	} {
 		for _, blank := range []string{"", "# nothing yet\n", "patch:\n"} {
@@ -129,5 +130,35 @@ patch: # ${NOT_IN_A_COMMENT}
 `)
 	if want := "a=first{<x, wait: 5s} # 'é\"\n\\> 2s map[GONE:fallback KEPT:007 SHELL:${HOME} $HOME VERSION:1.10]}"; got != want || err != nil {
 		t.Fatalf("got %s, %v", got, err)
+	}
+}
+
+func TestMappingsMergeAtEveryDepth(t *testing.T) {
+	h := home.Home(t.TempDir())
+	testkit.Check(t, os.WriteFile(h.Path("patch.yaml"), []byte(`patch:
+  - configure:
+      - {id: models, config: {models: {gpt-5: &small {window: 1000}, o3: {<<: *small, input: 0.50}}}}
+      - {id: shell, config: {processes: 100}}
+  - insert: [{id: told, name: notify, config: {command: [curl, -H, "Authorization: hunter2"]}}]
+`), 0o600))
+	testkit.Check(t, errors.Join(os.Mkdir(h.Path("presets"), 0o700), os.WriteFile(h.Path("presets", "own.yaml"), []byte("plugins: [{id: shell, name: shell, config: {image: other}}]"), 0o600)))
+	composed, err := profile.Compose(profile.Source{Home: h, Profile: profile.Default}, catalogue.Plugins())
+	testkit.Check(t, err)
+	values := map[string]string{}
+	for _, row := range composed.Rows {
+		for _, each := range append(row.Rows, row) {
+			for _, v := range each.Values {
+				values[row.ID+" "+v.Key] = string(v.Value) + " " + filepath.Base(v.From)
+			}
+		}
+	}
+	for key, want := range map[string]string{
+		"models models.gpt-5.window": "1000 patch.yaml:3", "models models.gpt-5.input": "1.25 base.yaml", "models models.o3.window": "1000 patch.yaml:3",
+		"models models.o3.input": "0.5 patch.yaml:3", "models models.o3.output": "8.0 base.yaml", "preset:own processes": "100 patch.yaml:4",
+		"told command": `["curl", "***", "***"]`,
+	} {
+		if !strings.HasPrefix(values[key], want) {
+			t.Errorf("%s is %s, and not %s", key, values[key], want)
+		}
 	}
 }

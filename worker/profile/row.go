@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
 
 	"github.com/belay-harness/belay/kernel"
 )
@@ -69,7 +68,7 @@ func (d draft) decode() (Row, error) {
 				return err
 			}
 			at = config
-			restoreKeys(under, merged)
+			restore(under, merged, config)
 		}
 		return d.describe(&row, target)
 	})
@@ -80,18 +79,30 @@ func (d draft) decode() (Row, error) {
 	return row, err
 }
 
-// restoreKeys puts back what decoding drops: it keeps a struct's other fields, but replaces a map.
-func restoreKeys(under, merged reflect.Value) {
+// restore puts back what decoding drops: it keeps a struct's other fields, but replaces a map and all in it.
+func restore(under, merged reflect.Value, set place) {
 	switch {
 	case merged.Kind() == reflect.Struct:
-		for i := range merged.NumField() {
-			restoreKeys(under.Field(i), merged.Field(i))
-		}
-	case merged.Kind() == reflect.Map && merged.CanSet() && !merged.IsNil():
-		for key, value := range under.Seq2() {
-			if !merged.MapIndex(key).IsValid() {
-				merged.SetMapIndex(key, value)
+		for field, value := range merged.Fields() {
+			key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+			if inner := set.at([]string{key}); !value.CanSet() {
+				continue
+			} else if key == "" { // inline
+				restore(under.FieldByIndex(field.Index), value, set)
+			} else if inner.node == nil {
+				value.Set(under.FieldByIndex(field.Index))
+			} else {
+				restore(under.FieldByIndex(field.Index), value, inner)
 			}
+		}
+	case merged.Kind() == reflect.Map && !merged.IsNil():
+		for key, old := range under.Seq2() {
+			value := reflect.New(old.Type()).Elem()
+			if value.Set(old); merged.MapIndex(key).IsValid() {
+				value.Set(merged.MapIndex(key))
+				restore(old, value, set.at([]string{key.String()}))
+			}
+			merged.SetMapIndex(key, value)
 		}
 	}
 }
@@ -135,12 +146,14 @@ var secretKey = regexp.MustCompile(`(?i)secret|token$|passw|api.?key|authorizati
 const masked = "***"
 
 // mask hides what may be secret: a value under a key that says so, what came from
-// a variable, and all of a URL that could be a credential.
+// a variable, a command's arguments, and all of a URL that could be a credential.
 func (p place) mask(path []string, value any) any {
 	switch v := value.(type) {
 	case []any:
 		for i := range v {
-			v[i] = p.mask(path, v[i])
+			if v[i] = p.mask(path, v[i]); i > 0 && path[len(path)-1] == "command" {
+				v[i] = masked
+			}
 		}
 	case yaml.MapSlice:
 		for i := range v {
@@ -155,6 +168,9 @@ func (p place) mask(path []string, value any) any {
 		if u, err := url.Parse(v); err == nil && u.Host != "" && (u.User != nil || u.RawQuery != "" || path[len(path)-1] == "url") {
 			return u.Scheme + "://" + u.Host + "/" + masked
 		}
+		if program, _, has := strings.Cut(v, " "); has && path[len(path)-1] == "command" {
+			return program + " " + masked
+		}
 		if v != "" && reference.FindString(v) != v && slices.ContainsFunc(path, secretKey.MatchString) {
 			return masked
 		}
@@ -165,38 +181,4 @@ func (p place) mask(path []string, value any) any {
 		}
 	}
 	return value
-}
-
-// at finds what lies under a path of keys. Its node is nil if nothing does.
-func (p place) at(path []string) place {
-	for _, key := range path {
-		if p.node != nil && p.node.Type() == ast.AliasType {
-			break
-		}
-		i := slices.IndexFunc(entries(p.node), func(e *ast.MappingValueNode) bool { return e.Key.GetToken().Value == key })
-		if i < 0 {
-			return p.child(nil)
-		}
-		p = p.child(entries(p.node)[i].Value)
-	}
-	return p
-}
-
-// without is a mapping less one key.
-func (p place) without(key string) place {
-	if p.node == nil {
-		return p
-	}
-	rest := slices.DeleteFunc(slices.Clone(entries(p.node)), func(e *ast.MappingValueNode) bool { return e.Key.GetToken().Value == key })
-	return p.child(ast.Mapping(p.node.GetToken(), false, rest...))
-}
-
-func entries(node ast.Node) []*ast.MappingValueNode {
-	switch n := node.(type) {
-	case *ast.MappingNode:
-		return n.Values
-	case *ast.AnchorNode:
-		return entries(n.Value)
-	}
-	return nil
 }

@@ -109,7 +109,9 @@ func (v *vault) save(logins map[string]string, jobs map[string]credentials.Secre
 	return nil
 }
 
-func same(a, b credentials.Secrets) bool { return a.Key == b.Key && maps.Equal(a.Env, b.Env) }
+func same(a, b credentials.Secrets) bool {
+	return a.Key == b.Key && slices.Equal(a.Others, b.Others) && maps.Equal(a.Env, b.Env)
+}
 
 func (v *vault) Keep(job string, secrets credentials.Secrets, commit func() error) error {
 	v.keeping.RLock()
@@ -128,6 +130,7 @@ func (v *vault) put(job string, secrets credentials.Secrets) error {
 	defer v.mu.Unlock()
 	old := v.jobs[job]
 	merged := credentials.Secrets{Key: cmp.Or(secrets.Key, old.Key), Env: map[string]string{}}
+	merged.Others = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Others, secrets.Others))))
 	maps.Copy(merged.Env, old.Env)
 	maps.Copy(merged.Env, secrets.Env)
 	if same(merged, old) {
@@ -205,6 +208,9 @@ func (v *vault) Keys() []string {
 	}
 	for _, secrets := range v.jobs {
 		keys[secrets.Key] = true
+		for _, key := range secrets.Others {
+			keys[key] = true
+		}
 	}
 	delete(keys, "")
 	return slices.Sorted(maps.Keys(keys))

@@ -53,8 +53,8 @@ func EnvFile(path string) bool {
 	return named && !slices.ContainsFunc(words, func(word string) bool { return slices.Contains(templates, word) })
 }
 
-// SieveKey finds the policy's [Sieve].
-var SieveKey = kernel.NewKey[Sieve]("read sieve")
+// Sieves gathers the [Sieve] of every policy that a job is under. A file must pass them all.
+var Sieves = kernel.NewEmit[*[]Sieve]("files/sieves")
 
 // Sieve is for a call that may read under a directory. The test that it returns
 // says whether a file there can be read without a denial or a further approval.

@@ -73,10 +73,14 @@ func (p pipeline) judge(ctx context.Context, a *attempt) error {
 	if a.Action.Reason != "" {
 		why += "; the agent says: " + a.Action.Reason
 	}
-	return p.await(ctx, a, session.Asked{
+	asked, err := tools.Asking.Run(ctx, a.Job.Scope, tools.Request{Call: a.Call, Asked: session.Asked{
 		Kind: session.Approval, Why: why, Where: where(a.Job.Settings, a.Action), Always: ruling.Always, Digest: a.digest,
 		Command: a.Action.Command, Path: a.Action.Path, Diff: tools.Printable(a.Action.Diff), Grants: a.Action.Grants,
-	})
+	}}, func(_ context.Context, r tools.Request) (session.Asked, error) { return r.Asked, nil })
+	if err != nil {
+		return err
+	}
+	return p.await(ctx, a, asked)
 }
 
 // await asks for approval, and returns nil once the call has it for what it would now do.

@@ -5,8 +5,6 @@ package redact
 import (
 	"context"
 	"errors"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/belay-harness/belay/kernel"
@@ -17,20 +15,8 @@ import (
 
 // Plugin redacts results. Mount it before any plugin that adds to them.
 var Plugin = kernel.Define("redact", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
-	creds := credentials.Key.Use(c)
-	err := tools.PreExecute.On(c, func(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, tools.Ruling]) (tools.Ruling, error) {
-		if call.Action.Diff != "" { // an approval would log it, with lines of the file around the change
-			call.Action.Diff = Text(creds, call.Job.ID, call.Action.Diff)
-		}
-		return next(ctx, call)
-	})
-	return errors.Join(err, tools.PostExecute.On(c, func(ctx context.Context, f tools.Finished, next kernel.Next[tools.Finished, session.Outcome]) (session.Outcome, error) {
-		secrets := known(creds, f.Call.Job.ID)
-		f.Outcome.Text, f.Outcome.Diff = secrets.hide(f.Outcome.Text), secrets.hide(f.Outcome.Diff) // later listeners may pass it to other programs
-		outcome, err := next(ctx, f)
-		outcome.Text, outcome.Diff = secrets.hide(outcome.Text), secrets.hide(outcome.Diff)
-		return outcome, err
-	}))
+	r := redactor{credentials.Key.Use(c)}
+	return errors.Join(tools.Asking.On(c, r.asking), tools.Guard.On(c, r.guard), tools.PostExecute.On(c, r.postExecute))
 }, credentials.Key)
 
 // Text redacts a job's text that is no tool's result, such as the output of a command that a plugin ran.
@@ -38,46 +24,40 @@ func Text(creds credentials.Credentials, job, text string) string {
 	return known(creds, job).hide(text)
 }
 
-// shortest is the length below which a value is too likely to occur by chance.
-const shortest = 6
+type redactor struct{ credentials credentials.Credentials }
 
-var (
-	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|pass$|pwd|credential|auth|cookie|private|dsn`)
-	// placeholder matches the words that people give a local server for a key, such as ollama or not-needed.
-	placeholder = regexp.MustCompile(`^([a-z]{1,11}|[a-z]{1,8}[-_][a-z]{1,8})$`)
-	// plainValue matches what settings look like and secrets do not: a few words, a version, a path, a URL with no login or query.
-	plainValue = regexp.MustCompile(`^([a-z]{1,12}|[A-Z]{1,12}|v?[0-9.]{1,12}|[a-z]{2}_[A-Z]{2}\.[\w-]+|(/[\w.-]+)+/?|https?://[\w.:-]+(/[\w.-]{0,16})*)$`)
-)
-
-type secret struct{ name, value string }
-
-type secrets []secret
-
-func known(creds credentials.Credentials, job string) (all secrets) {
-	for _, key := range creds.Keys() {
-		if !placeholder.MatchString(key) || strings.HasPrefix(key, "sk-") {
-			all = append(all, secret{"provider key", key})
-		}
-	}
-	for name, value := range creds.Secrets(job).Env {
-		if !secretName.MatchString(name) && plainValue.MatchString(value) {
-			continue
-		}
-		all = append(all, secret{name, strings.TrimSpace(value)})
-		for line := range strings.Lines(value) { // a file's lines are shown numbered, or one at a time
-			if line = strings.TrimSpace(line); len(line) >= 16 {
-				all = append(all, secret{name, line})
-			}
-		}
-	}
-	all = slices.DeleteFunc(all, func(s secret) bool { return len(s.value) < shortest })
-	slices.SortFunc(all, func(a, b secret) int { return len(b.value) - len(a.value) }) // one may hold another
-	return all
+// asking redacts a diff, which has the lines of the file around the change.
+func (r redactor) asking(ctx context.Context, request tools.Request, next kernel.Next[tools.Request, session.Asked]) (session.Asked, error) {
+	asked, err := next(ctx, request)
+	asked.Diff = Text(r.credentials, request.Call.Job.ID, asked.Diff)
+	return asked, err
 }
 
-func (all secrets) hide(text string) string {
-	for _, s := range all {
-		text = strings.ReplaceAll(text, s.value, "[redacted: "+s.name+"]")
+// guard keeps a model that has read a mark from writing it over the value that it stands for.
+func (r redactor) guard(_ context.Context, call *tools.Call) (string, error) {
+	if !strings.Contains(call.Action.Diff, markBegins) {
+		return "", nil
 	}
-	return text
+	var added, removed string
+	for line := range strings.Lines(call.Action.Diff) {
+		if line[0] == '+' {
+			added += line
+		} else if line[0] == '-' {
+			removed += line
+		}
+	}
+	for _, s := range known(r.credentials, call.Job.ID) {
+		if strings.Contains(added, s.mark()) && strings.Contains(removed, s.value) {
+			return s.mark() + " stands for a secret that you cannot see, and this would overwrite it: edit around that line instead", nil
+		}
+	}
+	return "", nil
+}
+
+func (r redactor) postExecute(ctx context.Context, f tools.Finished, next kernel.Next[tools.Finished, session.Outcome]) (session.Outcome, error) {
+	secrets := known(r.credentials, f.Call.Job.ID)
+	f.Outcome.Text, f.Outcome.Diff = secrets.hide(f.Outcome.Text), secrets.hide(f.Outcome.Diff) // later listeners may pass it to other programs
+	outcome, err := next(ctx, f)
+	outcome.Text, outcome.Diff = secrets.hide(outcome.Text), secrets.hide(outcome.Diff)
+	return outcome, err
 }

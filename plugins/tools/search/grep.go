@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -93,10 +94,20 @@ func (s searcher) grep(ctx context.Context, call *tools.Call, args grepArguments
 
 // sieve asks the policy which files may be searched. With no policy, none that holds secrets may.
 func sieve(ctx context.Context, call *tools.Call) (func(string) bool, error) {
-	if ask, err := paths.SieveKey.Find(call.Job.Scope); err == nil {
-		return ask(ctx, call)
+	var sieves []paths.Sieve
+	if paths.Sieves.Emit(call.Job.Scope, &sieves); sieves == nil {
+		return func(path string) bool { return !paths.EnvFile(path) }, nil
 	}
-	return func(path string) bool { return !paths.EnvFile(path) }, nil
+	tests := make([]func(string) bool, len(sieves))
+	for i, ask := range sieves {
+		var err error
+		if tests[i], err = ask(ctx, call); err != nil {
+			return nil, err
+		}
+	}
+	return func(path string) bool {
+		return !slices.ContainsFunc(tests, func(readable func(string) bool) bool { return !readable(path) })
+	}, nil
 }
 
 // files opens each file to be searched. A root that is itself a file has been judged as one.
