@@ -145,7 +145,7 @@ func TestRunPrintsTheLogAsJSON(t *testing.T) {
 	p.Stdin = strings.NewReader("\ufefffrom\r\nstdin")
 	var types []string
 	for line := range strings.Lines(p.start().wait().exits(0).stdout) {
-		if e := decode[session.Event](t, line); e.Type != "assistant/chunk" {
+		if e := decode[session.Event](t, line); e.Type != "assistant/chunk" && e.Type != "checkpoint" { // these two have no fixed place
 			types = append(types, e.Type)
 		}
 	}

@@ -27,6 +27,9 @@ import (
 // ID names a stored file or directory. The zero value is an empty directory.
 type ID string
 
+// With secure_delete, a removed job's files do not linger in free pages.
+const pragmas = "_pragma=journal_mode(truncate)&_pragma=synchronous(full)&_pragma=cache_size(-16000)&_pragma=secure_delete(on)"
+
 const schema = `
 CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS pins (owner TEXT, tree TEXT, PRIMARY KEY (owner, tree)) WITHOUT ROWID;
@@ -74,7 +77,7 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 			_ = s.lock.Unlock()
 		}
 	}
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=journal_mode(truncate)&_pragma=synchronous(full)&_pragma=cache_size(-16000)"}
+	source := url.URL{Scheme: "file", Path: path, RawQuery: pragmas}
 	if s.db, err = sql.Open("sqlite", source.String()); err != nil {
 		return nil, err
 	}
