@@ -67,7 +67,7 @@ func saveHome(t *testing.T, store string) {
 
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	for _, pattern := range []string{"belay.db*", "logs/store.json", "logs/jobs/*/*", "temporal/temporal.db*", "schedules/*", "credentials", "id", "last-temporal", "*.yaml"} {
+	for _, pattern := range []string{"belay.db*", "logs/store.json", "logs/jobs/*/*", "temporal/temporal.db*", "schedules/*", "checkpoints/*.db", "credentials", "id", "last-temporal", "*.yaml"} {
 		names, _ := fs.Glob(os.DirFS(string(r.home)), pattern)
 		for _, name := range names {
 			content, err := os.ReadFile(r.home.Path(name))
@@ -104,6 +104,7 @@ func TestHomeOfEveryFormatOpensAndItsJobsGoOn(t *testing.T) {
 				t.Errorf("%+v", seen)
 			}
 			r.belay("schedule", "resume", "stored").exits(0, "-01-01 00:00:00 UTC")
+			r.belay("rewind", "completed").exits(0)
 			r.belay("doctor").exits(0, "in 3 jobs are whole")
 		})
 	}

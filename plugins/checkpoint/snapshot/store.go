@@ -19,9 +19,9 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/klauspost/compress/s2"
-	_ "modernc.org/sqlite" // the driver
 
 	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/internal/migrate"
 )
 
 // ID names a stored file or directory. The zero value is an empty directory.
@@ -30,10 +30,11 @@ type ID string
 // With secure_delete, a removed job's files do not linger in free pages.
 const pragmas = "_pragma=journal_mode(truncate)&_pragma=synchronous(full)&_pragma=cache_size(-16000)&_pragma=secure_delete(on)"
 
-const schema = `
-CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, data BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS pins (owner TEXT, tree TEXT, PRIMARY KEY (owner, tree)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS latest (root TEXT PRIMARY KEY, tree TEXT NOT NULL) WITHOUT ROWID;`
+var migrations = []migrate.Step{migrate.SQL(`
+PRAGMA auto_vacuum = full;
+CREATE TABLE objects (id TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE pins (owner TEXT, tree TEXT, PRIMARY KEY (owner, tree)) WITHOUT ROWID;
+CREATE TABLE latest (root TEXT PRIMARY KEY, tree TEXT NOT NULL) WITHOUT ROWID;`)}
 
 // Store is one file of snapshots, which only one user at a time has open, in any process.
 type Store struct {
@@ -60,7 +61,6 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 	defer func() {
 		if err != nil {
 			s.Close()
-			err = fmt.Errorf("open %s: %w", path, err)
 		}
 	}()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -77,21 +77,20 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 			_ = s.lock.Unlock()
 		}
 	}
+	_, missing := os.Stat(path)
+	if err := migrate.File(ctx, path, migrations); err != nil {
+		return nil, err
+	}
+	if missing != nil {
+		if err := home.SyncDir(filepath.Dir(filepath.Dir(path))); err != nil {
+			return nil, err
+		}
+	}
 	source := url.URL{Scheme: "file", Path: path, RawQuery: pragmas}
 	if s.db, err = sql.Open("sqlite", source.String()); err != nil {
 		return nil, err
 	}
 	s.db.SetMaxOpenConns(1) // so that a transaction covers the prepared statements
-	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
-		if _, err := s.db.Exec("PRAGMA auto_vacuum = full; BEGIN;" + schema + "COMMIT"); err != nil {
-			return nil, err
-		}
-		if err := home.SyncDir(filepath.Dir(filepath.Dir(path))); err != nil {
-			return nil, err
-		}
-	} else if _, err := s.db.Exec(schema); err != nil {
-		return nil, err
-	}
 	for statement, text := range map[**sql.Stmt]string{
 		&s.has: "SELECT count(*) FROM objects WHERE id = ?", &s.get: "SELECT data FROM objects WHERE id = ?", &s.put: "INSERT INTO objects VALUES (?, ?)",
 	} {
