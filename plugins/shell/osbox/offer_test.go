@@ -25,7 +25,7 @@ func TestOnlyToolsAreShownOfTheUsersHome(t *testing.T) {
 	settings := session.Settings{UserHome: home, Workspace: home + "/code/app", Path: strings.ReplaceAll(path, "~", home)}
 	offer := (&provider{}).Offer(settings, false)
 	shown := slices.DeleteFunc(offer.Readable, func(path string) bool { return strings.HasSuffix(path, "resolv.conf") })
-	want := "~/.cargo/bin ~/.local/bin ~/.local/lib ~/.pyenv ~/.rustup ~/bin ~/code/bin ~/conda ~/go/pkg/mod"
+	want := "~/.cargo/bin ~/.local/bin ~/.local/lib ~/.pyenv ~/.rustup ~/bin ~/code/bin ~/conda/bin ~/conda/lib ~/go/pkg/mod"
 	if got := strings.ReplaceAll(strings.Join(shown, " "), home, "~"); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -38,7 +38,7 @@ func (p *provider) Offer(s session.Settings, network bool) shell.Offer {
 	}
 	for _, dir := range filepath.SplitList(s.Path) {
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil && filepath.IsAbs(dir) {
-			tools = append(tools, installation(filepath.Clean(dir), s), installation(resolved, s))
+			tools = slices.Concat(tools, installation(filepath.Clean(dir), s), installation(resolved, s))
 		}
 	}
 	if s.UserHome != "" {
@@ -55,18 +55,38 @@ func (p *provider) Offer(s session.Settings, network bool) shell.Offer {
 	return offer
 }
 
-// installation is the directory that the programs in an entry of PATH need.
-func installation(dir string, s session.Settings) string {
-	prefix := filepath.Dir(dir)
+// needs gives, for each sign that a directory is an installation, the entries that its programs need.
+// The rest is left out, since a project with a bin and a lib looks the same.
+var needs = map[string][]string{
+	"lib":         prefixParts,
+	"libexec":     prefixParts,
+	"versions":    {"bin", "versions", "version", "shims", "plugins"},
+	"src/runtime": {"pkg", "src", "api", "go.env", "VERSION"}, // Go
+	"lib/jvm.cfg": {"conf", "jmods", "release"},               // a JDK
+	"conda-meta":  {"conda-meta", "envs", "etc", "ssl"},
+	"Cellar":      {"Cellar", "Homebrew", "etc", "opt"},
+}
+
+var prefixParts = []string{"bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"}
+
+// installation lists what the programs in an entry of PATH need.
+func installation(dir string, s session.Settings) []string {
+	paths, prefix := []string{dir}, filepath.Dir(dir)
 	if broad(prefix, s) || bounds.Within(prefix, s.Workspace) || filepath.Base(prefix) == ".local" {
-		return dir
+		return paths
 	}
-	for _, sign := range []string{"lib", "libexec", "versions"} {
-		if exists(filepath.Join(prefix, sign)) {
-			return prefix
+	for sign, parts := range needs {
+		if !exists(filepath.Join(prefix, sign)) {
+			continue
+		}
+		for _, part := range parts {
+			path := filepath.Join(prefix, part)
+			if resolved, err := filepath.EvalSymlinks(path); err == nil && !broad(resolved, s) {
+				paths = append(paths, path)
+			}
 		}
 	}
-	return dir
+	return paths
 }
 
 // broad reports whether a directory is sure to hold far more than tools.
