@@ -32,7 +32,7 @@ func (w *watchers) any() (found bool) {
 }
 
 func processCommand(job string, p session.ProcessStarted) Command {
-	return Command{Job: job, Key: "process-" + p.ID, Timeout: p.Timeout}
+	return Command{Job: job, Key: "process-" + p.ID, Timeout: p.Timeout, background: true}
 }
 
 var errPlaced = errors.New("the command is in place")

@@ -121,7 +121,11 @@ func (s *Shell) lay(p *place, box *sandbox, offer Offer, grants []session.Grant)
 		return nil, err
 	}
 	laid := layout.Make(rights)
-	box.Guards = laid.Guards
+	box.Guards, box.WritesGit = laid.Guards, rights.WriteGit
+	if laid.Enclosing != "" && !box.Once && !slices.ContainsFunc(settings.Mounts, func(m string) bool { return bounds.Within(m, laid.Enclosing) }) {
+		p.note("The workspace is part of the git repository at " + laid.Enclosing + ", whose other files are not in the sandbox and only look deleted. " +
+			"Limit git to the workspace, as in `git status .` and `git diff .`. Changing the repository needs host: true.")
+	}
 	mounts := laid.Mounts
 	if offer.Walls == Mounts && !slices.ContainsFunc(mounts, func(m layout.Mount) bool { return m.Target == "/tmp" }) {
 		err = makeMountPoints(p.tmp(), mounts)

@@ -3,8 +3,6 @@ package shell
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -88,17 +86,9 @@ func (s *Shell) load(ctx context.Context, p *place) error {
 		_ = json.Unmarshal(saved, &p.notes)
 	}
 	for _, id := range p.sandboxIDs() {
-		box := &sandbox{Ref: p.ref(id)}
-		_, err := os.Lstat(box.usedMark())
-		box.used = err == nil
-		saved, err := os.ReadFile(box.record())
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
+		if box := readSandbox(p.ref(id)); box != nil {
+			p.live[id] = box
 		}
-		if err != nil || json.Unmarshal(saved, &box.terms) != nil {
-			box.terms = terms{Once: true} // nothing new is run in it
-		}
-		p.live[id] = box
 	}
 	return nil
 }

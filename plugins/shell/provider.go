@@ -76,9 +76,11 @@ type Ref struct {
 // Calls is the host's path of the directory in which the runner keeps its calls.
 func (r Ref) Calls() string { return filepath.Join(r.Dir, "calls") }
 
-func (r Ref) control() string  { return filepath.Join(r.Dir, "runner") }
-func (r Ref) usedMark() string { return filepath.Join(r.Dir, "used") }
-func (r Ref) record() string   { return filepath.Join(r.Dir, "sandbox.json") }
+func (r Ref) control() string   { return filepath.Join(r.Dir, "runner") }
+func (r Ref) usedMark() string  { return filepath.Join(r.Dir, "used") }
+func (r Ref) quietMark() string { return filepath.Join(r.Dir, "quiet") }
+func (r Ref) adoptions() string { return filepath.Join(r.Dir, "adopted") }
+func (r Ref) record() string    { return filepath.Join(r.Dir, "sandbox.json") }
 
 // Spec is a sandbox to start.
 type Spec struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/belay-harness/belay/plugins/shell/runner"
@@ -19,7 +18,8 @@ type Command struct {
 	Timeout time.Duration
 	Grants  []session.Grant
 
-	apart bool // it gets a sandbox of its own even with no grants
+	apart      bool // it gets a sandbox of its own even with no grants
+	background bool // no call waits for it
 }
 
 // Run runs a new command. It calls begin with the identity of the sandbox, and
@@ -28,11 +28,10 @@ func (s *Shell) Run(ctx context.Context, cmd Command, begin func(sandbox string)
 	var box *sandbox
 	err := s.visit(ctx, cmd.Job, func(p *place) (err error) {
 		grants := Lacking(p.settings, cmd.Grants)
-		if box, err = s.acquire(ctx, p, grants, cmd.apart || len(grants) > 0); err == nil && !box.used {
-			err = os.WriteFile(box.usedMark(), nil, 0o600)
+		if box, err = s.acquire(ctx, p, grants, cmd.apart || len(grants) > 0); err == nil {
+			err = box.use()
 		}
 		if err == nil {
-			box.used = true
 			box.held++
 			p.busy++
 		}
@@ -141,7 +140,7 @@ func (s *Shell) follow(ctx context.Context, cmd Command, id string, calls *runne
 	}
 	err = s.visit(ctx, cmd.Job, func(p *place) error {
 		// A command whose end was not seen may be running yet.
-		if err := s.conclude(ctx, p, id, stuck || result.ExitCode == nil && result.Stopped == ""); err != nil {
+		if err := s.conclude(ctx, p, cmd, id, stuck || result.ExitCode == nil && result.Stopped == ""); err != nil {
 			return err
 		}
 		if died || stuck {
@@ -160,20 +159,18 @@ func (s *Shell) follow(ctx context.Context, cmd Command, id string, calls *runne
 }
 
 // conclude does what is due in a sandbox after a call.
-func (s *Shell) conclude(ctx context.Context, p *place, id string, end bool) error {
-	// What a person let a command do on the host stands, so the job's sandbox must not undo it.
-	if resident := p.resident(); providerOf(id) != p.settings.Sandbox && resident != nil && resident.Guards.Stale() {
-		resident.Guards = nil
-		if err := s.retire(ctx, p, resident); err != nil {
+func (s *Shell) conclude(ctx context.Context, p *place, cmd Command, id string, end bool) error {
+	box := p.live[id]
+	if box == nil {
+		return nil
+	}
+	box.concluding = !cmd.background
+	defer func() { box.concluding = false }()
+	if !box.Once && !end {
+		// A repository that is kept stays writable to this sandbox, which therefore ends.
+		if err := s.enforce(ctx, p, box); err != nil || len(box.Guards.Appeared()) == 0 {
 			return err
 		}
 	}
-	switch box := p.live[id]; {
-	case box == nil:
-		return nil
-	case box.Once || end:
-		return s.retire(ctx, p, box)
-	default:
-		return s.enforce(ctx, p, box)
-	}
+	return s.retire(ctx, p, box)
 }

@@ -24,12 +24,33 @@ type sandbox struct {
 	conn *runner.Conn // nil until reached
 	used bool         // a command may have run in it
 	held int          // how many of the place's busy calls are in it
+
+	quiet      bool // since its last command, it has been seen with no process but the runner
+	concluding bool // a call that the job waited for has just ended in it
 }
 
 // terms are stored before a sandbox is started, so that no crash can leak one.
 type terms struct {
-	Once   bool          `json:"once,omitempty"` // it serves one call, which has grants
-	Guards layout.Guards `json:"guards,omitempty"`
+	Once      bool          `json:"once,omitempty"` // it serves one call, which has grants
+	Workspace string        `json:"workspace,omitempty"`
+	WritesGit bool          `json:"writes_git,omitempty"`
+	Guards    layout.Guards `json:"guards,omitempty"`
+}
+
+// readSandbox returns what is stored of a sandbox, or nil if it has ended.
+func readSandbox(ref Ref) *sandbox {
+	box := &sandbox{Ref: ref}
+	saved, err := os.ReadFile(box.record())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil || json.Unmarshal(saved, &box.terms) != nil {
+		box.terms = terms{Once: true} // nothing new is run in it
+	}
+	_, unused := os.Lstat(box.usedMark())
+	_, astir := os.Lstat(box.quietMark())
+	box.used, box.quiet = unused == nil, astir == nil
+	return box
 }
 
 // providerOf names the provider of the sandbox with this id.
@@ -38,7 +59,8 @@ func providerOf(id string) string { return id[:max(0, strings.LastIndex(id, "-")
 func (s *Shell) provider(name string) (Provider, error) {
 	provider, found := Providers.Find(s.plugin.Scope(), name)
 	if !found {
-		return nil, fmt.Errorf("no plugin in the profile provides the sandbox %q", name)
+		return nil, &session.Paused{Cause: session.Unconfigured, Reason: fmt.Sprintf(
+			"no plugin in the profile provides the sandbox %q: put it back, then resume the job", name)}
 	}
 	return provider, nil
 }
@@ -86,7 +108,7 @@ func (s *Shell) start(ctx context.Context, p *place, grants []session.Grant, onc
 	if err := provider.Prepare(ctx, p.settings, func(text string) { s.notify(ctx, p.job, text) }); err != nil {
 		return nil, err
 	}
-	box := &sandbox{Ref: p.ref(name + "-" + strings.ToLower(rand.Text()[:12])), terms: terms{Once: once}}
+	box := &sandbox{Ref: p.ref(name + "-" + strings.ToLower(rand.Text()[:12])), terms: terms{Once: once, Workspace: p.settings.Workspace}}
 	spec, err := s.furnish(ctx, p, box, provider, grants)
 	if err == nil {
 		saved, _ := json.Marshal(box.terms)
@@ -150,6 +172,7 @@ func (s *Shell) retire(ctx context.Context, p *place, box *sandbox) error {
 	if err := s.enforce(ctx, p, box); err != nil {
 		return err
 	}
+	s.vouch(box)
 	if err := os.Remove(box.record()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -158,19 +181,6 @@ func (s *Shell) retire(ctx context.Context, p *place, box *sandbox) error {
 		p.note("The sandbox has ended since it last ran a command, and its background processes with it. Files are kept.")
 	}
 	return home.Discard(box.control())
-}
-
-// enforce sets aside the protected entries that a sandbox's commands may have made.
-func (s *Shell) enforce(ctx context.Context, p *place, box *sandbox) error {
-	if !box.used {
-		return nil
-	}
-	reports, err := box.Guards.Enforce()
-	for _, report := range reports {
-		p.note(report)
-		s.notify(context.WithoutCancel(ctx), p.job, report)
-	}
-	return err
 }
 
 func (box *sandbox) hangUp() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -116,7 +117,19 @@ func (s *Shell) wanted(ctx context.Context, p *place) (map[string]bool, error) {
 	})
 }
 
-// trim ends the sandboxes of an unfinished job that nothing uses, and removes those that have ended.
+// calling reports whether the job waits for a command, at whose end the guards are enforced.
+func (s *Shell) calling(ctx context.Context, p *place) (calling bool, err error) {
+	job, err := s.journal.Job(ctx, p.job)
+	if err != nil {
+		return false, err
+	}
+	err = job.Read(ctx, func(state *session.State) {
+		calling = slices.ContainsFunc(state.Step.Unfinished(), func(c *session.Call) bool { return c.Started != nil && c.Started.Sandbox != "" })
+	})
+	return calling || p.live[p.setup().Sandbox] != nil, err
+}
+
+// trim ends the sandboxes that nothing uses, patrols the rest, and removes those that have ended.
 func (s *Shell) trim(ctx context.Context, p *place, idle bool) error {
 	if p.vacant = len(p.live) == 0 && p.busy == 0 && len(p.sandboxIDs()) == 0; p.vacant {
 		return nil // without reading the job's log
@@ -125,11 +138,18 @@ func (s *Shell) trim(ctx context.Context, p *place, idle bool) error {
 	if err != nil {
 		return err
 	}
+	calling, err := s.calling(ctx, p)
+	if err != nil {
+		return err
+	}
 	for _, box := range p.live {
 		if box.held == 0 && !wanted[box.ID] && (idle || box.Once) {
 			err = s.retire(ctx, p, box)
 		} else if err = s.reach(ctx, p, box); err == nil {
 			box.conn.Ping()
+			if !calling {
+				err = s.patrol(ctx, p, box, wanted[box.ID])
+			}
 		}
 		if err != nil && !errors.Is(err, ErrGone) {
 			return err

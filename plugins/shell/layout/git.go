@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,14 +15,66 @@ import (
 func (l *Layout) openGit(dir string) {
 	l.mount(dir, Writable)
 	for _, name := range bounds.GitProtected {
-		// The user's own git makes these two while a job runs, and new ones affect no checkout that exists.
-		l.protect(filepath.Join(dir, name), name != "worktrees" && name != "modules")
+		l.protect(filepath.Join(dir, name), true)
+	}
+}
+
+var submodulePath = regexp.MustCompile(`(?m)^\s*path\s*=\s*"?(.*?)"?\s*$`)
+
+// submodules protects the .git of each checkout that a tree's .gitmodules names, since git on the host obeys its config.
+func (l *Layout) submodules(tree string, r Rights) {
+	for _, m := range submodulePath.FindAllStringSubmatch(small(filepath.Join(tree, ".gitmodules")), -1) {
+		sub, err := filepath.EvalSymlinks(filepath.Join(tree, m[1]))
+		if err != nil || sub == tree || !bounds.Within(tree, sub) {
+			continue
+		}
+		git := filepath.Join(sub, ".git")
+		info, err := os.Lstat(git)
+		if err != nil || l.access(git) != Writable {
+			continue
+		}
+		if info.IsDir() && r.WriteGit {
+			l.openGit(git)
+		} else {
+			l.protect(git, false)
+		}
+		if own := pointee(git, "gitdir: "); own != "" && !bounds.Within(own, sub) && l.access(own) == Writable {
+			l.protect(own, false)
+		}
+		l.submodules(sub, r)
+	}
+}
+
+// enclosingGit shows the repository of which the workspace is a subdirectory, and none of its other files
+// but the rules for ignoring. It is never writable, since a commit would record those files as deleted.
+func (l *Layout) enclosingGit(r Rights) {
+	var shown []string
+	for tree := r.Workspace; tree != "/"; tree = filepath.Dir(tree) {
+		// The history of a tree that holds a hidden path, as the user's home does, may hold it too.
+		if r.hides(tree) || slices.ContainsFunc(r.Hidden, func(hidden string) bool { return bounds.Within(tree, hidden) }) {
+			return
+		}
+		if _, err := os.Lstat(filepath.Join(tree, ".git")); tree == r.Workspace && err == nil {
+			return
+		} else if tree == r.Workspace {
+			continue
+		} else if shown = append(shown, filepath.Join(tree, ".gitignore"), filepath.Join(tree, ".gitattributes")); err != nil {
+			continue
+		}
+		for _, path := range append(shown, filepath.Join(tree, ".git")) {
+			if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSymlink == 0 {
+				l.mount(path, ReadOnly)
+			}
+		}
+		r.WriteGit, l.Enclosing = false, tree
+		l.linkedGit(tree, r)
+		return
 	}
 }
 
 // linkedGit shows the repository of a worktree or submodule, whose .git is a file that names it.
-func (l *Layout) linkedGit(r Rights) {
-	own := pointee(filepath.Join(r.Workspace, ".git"), "gitdir: ")
+func (l *Layout) linkedGit(tree string, r Rights) {
+	own := pointee(filepath.Join(tree, ".git"), "gitdir: ")
 	if own == "" {
 		return
 	}
@@ -37,7 +90,7 @@ func (l *Layout) linkedGit(r Rights) {
 	}
 	for _, dir := range dirs {
 		switch {
-		case slices.ContainsFunc(r.Hidden, func(hidden string) bool { return bounds.Within(hidden, dir) }):
+		case r.hides(dir):
 		case r.WriteGit:
 			l.openGit(dir)
 		default:
@@ -46,8 +99,8 @@ func (l *Layout) linkedGit(r Rights) {
 	}
 }
 
-// pointee resolves the path that a small file holds after a prefix, or returns "".
-func pointee(file, prefix string) string {
+// small reads the start of a regular file, or returns "".
+func small(file string) string {
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
@@ -56,12 +109,21 @@ func pointee(file, prefix string) string {
 		return ""
 	}
 	defer f.Close()
-	text, _ := io.ReadAll(io.LimitReader(f, 4096))
-	path, found := strings.CutPrefix(strings.TrimSpace(string(text)), prefix)
+	text, _ := io.ReadAll(io.LimitReader(f, 256<<10))
+	return string(text)
+}
+
+// pointee resolves the path that a small file holds after a prefix, or returns "".
+func pointee(file, prefix string) string {
+	path, found := strings.CutPrefix(strings.TrimSpace(small(file)), prefix)
+	if !found || path == "" {
+		return ""
+	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(file), path)
 	}
-	if path, err = filepath.EvalSymlinks(path); !found || err != nil {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
 		return ""
 	}
 	return path

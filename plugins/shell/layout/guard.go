@@ -1,14 +1,12 @@
 package layout
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -51,34 +49,44 @@ type Guards []Guard
 // Stale reports whether the host has changed under the mounts, so that they no
 // longer cover what they should.
 func (guards Guards) Stale() bool {
-	return slices.ContainsFunc(guards, func(g Guard) bool { return observe(g.Path, g.Protected) != g })
+	return slices.ContainsFunc(guards, func(g Guard) bool { return g.Now() != g })
 }
 
-// Enforce sets aside each protected entry that a command could have made: one
-// that has appeared, or has taken the place of a link. It says what it did, a sentence each.
-func (guards Guards) Enforce() (reports []string, err error) {
+// Now is the guard's path as it is at present.
+func (g Guard) Now() Guard { return observe(g.Path, g.Protected) }
+
+// Appeared gives the guards of the protected entries that a command could have
+// made: those that are new, or have taken the place of a link.
+func (guards Guards) Appeared() (appeared Guards) {
 	for _, g := range guards {
-		if !g.Protected || g.Inode != 0 {
-			continue
+		if g.Protected && g.Inode == 0 && g.Now() != g {
+			appeared = append(appeared, g)
 		}
-		now := observe(g.Path, true)
-		if now == g {
-			continue
-		}
+	}
+	return appeared
+}
+
+// Enforce sets aside each entry that has appeared. With keepGit, a directory that holds
+// repositories stays, and loses only what would run later. It says what it did, a sentence each.
+func (guards Guards) Enforce(workspace string, keepGit bool) (reports []string, err error) {
+	s := &sweep{workspace: workspace}
+	for _, g := range guards.Appeared() {
 		reopen(filepath.Dir(g.Path))
-		if now.Inode != 0 || now.Link != "" {
-			aside := g.Path + ".set-aside-" + strings.ToLower(rand.Text()[:6])
-			if err := os.Rename(g.Path, aside); err != nil {
-				return reports, fmt.Errorf("%s is protected, appeared while the sandbox ran, and cannot be set aside; remove it: %w", g.Path, err)
-			}
-			reports = append(reports, fmt.Sprintf("%s is protected, and a command may not create it: it was renamed to %s.", g.Path, filepath.Base(aside)))
+		info, err := os.Lstat(g.Path)
+		switch name, keep := filepath.Base(g.Path), keepGit && g.Link == "" && err == nil && info.IsDir(); {
+		case keep && name == ".git":
+			s.disarm(g.Path)
+		case keep && (name == "modules" || name == "worktrees"):
+			s.disarmAll(g.Path)
+		case err == nil:
+			s.setAside(g.Path)
 		}
 		if g.Link != "" {
 			if err := os.Symlink(g.Link, g.Path); err != nil {
-				return reports, fmt.Errorf("restore the protected link %s: %w", g.Path, err)
+				return s.reports, errors.Join(s.err, fmt.Errorf("restore the protected link %s: %w", g.Path, err))
 			}
-			reports = append(reports, fmt.Sprintf("The link %s is protected, and was put back.", g.Path))
+			s.reports = append(s.reports, fmt.Sprintf("The link %s is protected, and was put back.", g.Path))
 		}
 	}
-	return reports, nil
+	return s.reports, s.err
 }

@@ -4,6 +4,7 @@ package layout
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,17 +41,23 @@ type Rights struct {
 	EmptyFile, EmptyDir string
 }
 
+func (r Rights) hides(path string) bool {
+	return slices.ContainsFunc(r.Hidden, func(hidden string) bool { return bounds.Within(hidden, path) })
+}
+
 // Layout is a set of mounts, and the state of the host on which they rest.
 type Layout struct {
 	Mounts []Mount
 	Guards Guards
+	// Enclosing is the working tree above the workspace whose repository is shown, if any.
+	Enclosing string
 }
 
 // Make lays a sandbox out. It mounts only what exists, and so leaves no placeholder.
 func Make(r Rights) Layout {
 	l := &Layout{}
 	for _, path := range r.Readable {
-		if !slices.ContainsFunc(r.Hidden, func(hidden string) bool { return bounds.Within(hidden, path) }) {
+		if !r.hides(path) {
 			l.mount(path, ReadOnly)
 		}
 	}
@@ -67,7 +74,10 @@ func Make(r Rights) Layout {
 			l.protect(path, true)
 		}
 	}
-	l.linkedGit(r)
+	l.linkedGit(r.Workspace, r)
+	l.submodules(r.Workspace, r)
+	l.enclosingGit(r)
+	l.claudeHooks(r.Workspace)
 	for _, path := range slices.Concat(r.Hidden, hostSockets()) {
 		l.hide(path, r)
 	}
@@ -116,6 +126,18 @@ func (l *Layout) protect(path string, strict bool) {
 	l.Guards = append(l.Guards, observe(path, strict && l.access(path) == Writable))
 	if target, err := filepath.EvalSymlinks(path); err == nil && l.access(target) == Writable {
 		l.mount(target, ReadOnly)
+	}
+}
+
+// claudeHooks protects the hooks that a workspace keeps for Claude Code, which run on the
+// host once trusted. New ones are never set aside, since the user's other tools make them.
+func (l *Layout) claudeHooks(workspace string) {
+	dir := filepath.Join(workspace, ".claude")
+	names, _ := fs.Glob(os.DirFS(dir), "settings*.json")
+	names = append(names, "hooks", "settings.json", "settings.local.json")
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		l.protect(filepath.Join(dir, name), false)
 	}
 }
 

@@ -29,6 +29,12 @@ var script string
 // Script is the name of the runner's file. Removing the file makes the runner exit.
 const Script = "runner.sh"
 
+// An idle runner is this many shells, and one process with the command line Clock.
+const (
+	Shells = 4
+	Clock  = "sleep\x001\x00"
+)
+
 // ErrLost means that the link has broken. The runner may or may not be alive.
 var ErrLost = errors.New("the link to the sandbox broke")
 

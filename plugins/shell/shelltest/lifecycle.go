@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/plugins/journal"
@@ -141,6 +142,25 @@ var lifecycle = []test{
 		b.write("go", "")
 		testkit.Check(b, preStep(b.Context(), b.job(), 2))
 		b.equal(b.read("starts"), "x\nx\n")
+	}},
+	{"a job pauses while the profile lacks its provider", func(b *bench) {
+		job := b.job()
+		for _, fiber := range b.w.Tree.Fibers() {
+			if strings.HasPrefix(fiber.ID(), "sandbox-") {
+				b.w.Tree.Dispose(fiber)
+			}
+		}
+		if pause, ok := errors.AsType[*session.Paused](preStep(b.Context(), job, 1)); !ok || pause.Cause != session.Unconfigured {
+			b.Errorf("the pre-step gave the pause %v", pause)
+		}
+		key := b.w.Record(job, "bash", args{Command: "echo back"})
+		if out := b.w.Run(job, key); out != nil {
+			b.Fatalf("the call ended: %s", out.Text)
+		}
+		b.has(b.w.Summary(job).Reason, "put it back")
+		b.w.Restart()
+		testkit.Check(b, b.job().Append(b.Context(), &session.Resumed{}))
+		b.equal(b.result(key).Text, "back\n")
 	}},
 	{"a cancel kills setup", func(b *bench) {
 		sleep := sleeper()

@@ -45,7 +45,7 @@ func Run(t *testing.T, subject Subject) {
 	testkit.Check(t, os.Setenv(daemonOnly, "1"))
 	groups := [][]test{commands, crashes, lifecycle}
 	if subject.Name != session.SandboxNone {
-		groups = append(groups, authority, grants, work)
+		groups = append(groups, authority, entries, grants, work)
 	}
 	// The tests mostly wait, so more run at once than t.Parallel would allow on a small machine.
 	var wg sync.WaitGroup

@@ -55,6 +55,32 @@ var work = []test{
 		}
 		b.fails("touch "+manager+"/shims/other", "cat "+b.write(b.settings.UserHome+"/letter", "private"))
 	}},
+	{"a project whose bin is on PATH shows only its programs", func(b *bench) {
+		shop := b.settings.UserHome + "/shop"
+		b.write(shop+"/lib/text", "from lib")
+		b.write(shop+"/bin/tool", "#!/bin/sh\ncat "+shop+"/lib/text")
+		b.settings.Path = shop + "/bin:" + b.settings.Path
+		b.fails("cat "+b.write(shop+"/.env", "private"), "cat "+b.write(shop+"/config/master.key", "private"))
+		if b.subject.Name == shell.OS {
+			b.equal(b.ok("tool"), "from lib")
+		}
+	}},
+	{"git reads the repository of which the workspace is a subdirectory", func(b *bench) {
+		b.write("sub/inner", "one\n")
+		b.write(".gitignore", "*.log\n")
+		b.repository()
+		b.settings.Workspace = b.path("sub")
+		b.has(b.ok("true"), "git status .")
+		b.equal(b.ok("echo two >inner; touch x.log; git status --short ."), " M inner\n")
+		b.has(b.ok("git diff ."), "+two\n")
+		b.fails("cat ../file", "git tag v1")
+	}},
+	{"a repository at the user's home is not shown", func(b *bench) {
+		b.settings.Workspace = b.settings.UserHome
+		b.repository()
+		b.settings.Workspace = filepath.Dir(b.write("sub/inner", ""))
+		b.fails("git log", "cat ../.git/HEAD")
+	}},
 	{"a user who is not root can do the same", func(b *bench) {
 		if os.Geteuid() != 0 {
 			return // the whole suite is already showing it

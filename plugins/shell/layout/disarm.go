@@ -1,0 +1,138 @@
+package layout
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-harness/belay/internal/bounds"
+)
+
+// sweep sets entries aside, and keeps what there is to tell.
+type sweep struct {
+	workspace string
+	reports   []string
+	err       error
+}
+
+func (s *sweep) setAside(path string) (done bool) {
+	reopen(filepath.Dir(path))
+	aside := path + ".set-aside-" + strings.ToLower(rand.Text()[:6])
+	if err := os.Rename(path, aside); err != nil {
+		s.err = errors.Join(s.err, fmt.Errorf("%s is protected, appeared while the sandbox ran, and cannot be set aside; remove it: %w", path, err))
+		return false
+	}
+	s.reports = append(s.reports, fmt.Sprintf("%s is protected, and a command may not create it: it was renamed to %s.", path, filepath.Base(aside)))
+	return true
+}
+
+func (s *sweep) list(dir string) []os.DirEntry {
+	reopen(dir)
+	entries, err := os.ReadDir(dir)
+	s.err = errors.Join(s.err, err)
+	return entries
+}
+
+// disarm sets aside whatever in a git directory could make git run a program, and keeps the history.
+func (s *sweep) disarm(dir string) {
+	for _, entry := range s.list(dir) {
+		switch name, path := strings.ToLower(entry.Name()), filepath.Join(dir, entry.Name()); { // macOS ignores case
+		case name == "hooks" && entry.IsDir():
+			for _, hook := range s.list(path) {
+				if !strings.Contains(hook.Name(), ".") { // git runs neither a sample nor what has been set aside
+					s.setAside(filepath.Join(path, hook.Name()))
+				}
+			}
+		case (name == "modules" || name == "worktrees") && entry.IsDir():
+			s.disarmAll(path)
+		case (name == "config" || name == "config.worktree") && entry.Type().IsRegular():
+			s.disarmConfig(path)
+		case name == "commondir" && filepath.Base(filepath.Dir(dir)) == "worktrees" && entry.Type().IsRegular() && small(path) == "../..\n":
+		case slices.Contains(bounds.GitProtected, name):
+			s.setAside(path)
+		case entry.IsDir():
+			s.search(path)
+		}
+	}
+}
+
+// search disarms the git directories within another, where a submodule with a slash in its name could have one.
+func (s *sweep) search(dir string) {
+	entries := s.list(dir)
+	has := func(name string) bool {
+		return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return strings.EqualFold(e.Name(), name) })
+	}
+	if has("HEAD") && (has("objects") || has("commondir")) {
+		s.disarm(dir)
+		return
+	}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			s.search(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// disarmAll disarms the git directories under dir, where nothing else belongs.
+func (s *sweep) disarmAll(dir string) {
+	for _, entry := range s.list(dir) {
+		switch path := filepath.Join(dir, entry.Name()); {
+		case entry.IsDir() && observe(filepath.Join(path, "HEAD"), true).Inode != 0:
+			s.disarm(path)
+		case entry.IsDir():
+			s.disarmAll(path)
+		case !strings.Contains(entry.Name(), ".set-aside-"):
+			s.setAside(path)
+		}
+	}
+}
+
+// The patterns admit only the plain forms that git itself writes, so that git cannot read a line otherwise.
+var (
+	section = regexp.MustCompile(`^\[([a-z]+)( "[^"\\]*")?\]$`)
+	setting = regexp.MustCompile(`^([A-Za-z]+) = ([^"\\\r]*)$`)
+	inert   = regexp.MustCompile(`^(core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)|` +
+		`extensions\.(objectformat|refstorage)|user\.(name|email)|remote\.(url|fetch)|branch\.(remote|merge)|submodule\.(url|active))$`)
+)
+
+// disarmConfig replaces a config that has settings not known to be inert with one that has the rest.
+func (s *sweep) disarmConfig(path string) {
+	var kept strings.Builder
+	within := ""
+	for line := range strings.Lines(small(path)) {
+		text := strings.TrimSpace(line)
+		if strings.HasPrefix(text, "[") {
+			within = ""
+		}
+		if m := section.FindStringSubmatch(text); m != nil {
+			within = m[1]
+		} else if m := setting.FindStringSubmatch(text); text != "" && (m == nil || !s.harmless(filepath.Dir(path), within+"."+strings.ToLower(m[1]), m[2])) {
+			continue
+		}
+		kept.WriteString(line)
+	}
+	if info, err := os.Lstat(path); err != nil || info.Size() == int64(kept.Len()) || !s.setAside(path) {
+		return
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) // not through a link
+	if err == nil {
+		_, err = f.WriteString(kept.String())
+		err = errors.Join(err, f.Close())
+		s.reports = append(s.reports, "Its settings that cannot run a program were kept.")
+	}
+	s.err = errors.Join(s.err, err)
+}
+
+func (s *sweep) harmless(dir, key, value string) bool {
+	if key == "core.worktree" { // a submodule has one
+		tree, err := filepath.EvalSymlinks(dir + "/" + value)
+		return err == nil && !filepath.IsAbs(value) && !strings.ContainsAny(value, "#;") &&
+			bounds.Within(s.workspace, tree) && !strings.Contains(tree+"/", "/.git/")
+	}
+	return inert.MatchString(key) && !strings.Contains(value, "::") // which names a transport's program
+}

@@ -1,0 +1,119 @@
+package shell
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/plugins/shell/layout"
+	"github.com/belay-harness/belay/session"
+)
+
+// suspect reports whether a command of the sandbox may have run since its guards were last enforced.
+func (box *sandbox) suspect() bool { return box.used && !box.quiet }
+
+func (box *sandbox) onHost() bool { return box.Once && providerOf(box.ID) == session.SandboxNone }
+
+// use records that a command is about to run in the sandbox.
+func (box *sandbox) use() error {
+	if !box.used {
+		if err := os.WriteFile(box.usedMark(), nil, 0o600); err != nil {
+			return err
+		}
+	}
+	if box.quiet {
+		if err := os.Remove(box.quietMark()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	box.used, box.quiet = true, false
+	return nil
+}
+
+// enforce sets aside the protected entries that a sandbox's commands may have made.
+// A new repository is disarmed instead, unless a call with no right to make one has just ended.
+func (s *Shell) enforce(ctx context.Context, p *place, box *sandbox) error {
+	if !box.suspect() {
+		return nil
+	}
+	appeared := box.Guards.Appeared()
+	if len(appeared) == 0 {
+		return nil
+	}
+	adopted := box.adopted()
+	appeared = slices.DeleteFunc(appeared, func(g layout.Guard) bool { return slices.Contains(adopted, g.Now()) })
+	keepGit := box.WritesGit || !box.concluding || slices.ContainsFunc(s.peers(box), func(peer *sandbox) bool {
+		return peer.suspect() && (peer.WritesGit || peer.onHost())
+	})
+	reports, err := appeared.Enforce(box.Workspace, keepGit)
+	for _, report := range reports {
+		p.note(report)
+		s.notify(context.WithoutCancel(ctx), p.job, report)
+	}
+	return err
+}
+
+// patrol enforces a sandbox's guards between calls. It ends a sandbox that could
+// write to an entry which has been kept, and notes when no command is left in one.
+func (s *Shell) patrol(ctx context.Context, p *place, box *sandbox, wanted bool) error {
+	if !box.suspect() || len(box.Guards) == 0 {
+		return nil
+	}
+	deserted := !wanted && box.held == 0 && box.deserted() // first, so that nothing is made after the check
+	if err := s.enforce(ctx, p, box); err != nil {
+		return err
+	}
+	mayBeMakingIt := box.WritesGit && wanted
+	if len(box.Guards.Appeared()) > 0 && !mayBeMakingIt {
+		return s.retire(ctx, p, box)
+	}
+	if box.quiet = deserted; deserted {
+		return os.WriteFile(box.quietMark(), nil, 0o600)
+	}
+	return nil
+}
+
+// vouch tells the workspace's other sandboxes of what an ended one had the right to make, so that none undoes it.
+func (s *Shell) vouch(box *sandbox) {
+	kept := box.Guards.Appeared()
+	if !box.suspect() || !box.onHost() && (!box.WritesGit || len(kept) == 0) {
+		return
+	}
+	for _, peer := range s.peers(box) {
+		var made layout.Guards
+		for _, g := range peer.Guards.Appeared() {
+			if box.onHost() || slices.Contains(kept, g) {
+				made = append(made, g.Now())
+			}
+		}
+		if len(made) > 0 {
+			saved, _ := json.Marshal(append(peer.adopted(), made...))
+			_ = home.WriteFile(peer.adoptions(), saved) // it may have ended meanwhile
+		}
+	}
+}
+
+// adopted lists the entries that other sandboxes have vouched for.
+func (box *sandbox) adopted() (entries layout.Guards) {
+	if saved, err := os.ReadFile(box.adoptions()); err == nil {
+		_ = json.Unmarshal(saved, &entries)
+	}
+	return entries
+}
+
+// peers reads the other sandboxes on a sandbox's workspace, of any job, from disk, which needs no turn in their places.
+func (s *Shell) peers(box *sandbox) (peers []*sandbox) {
+	records, _ := fs.Glob(os.DirFS(s.dir("")), "*/*-*/sandbox.json")
+	for _, record := range records {
+		dir := filepath.Dir(filepath.Join(s.dir(""), record))
+		if peer := readSandbox(Ref{ID: filepath.Base(dir), Dir: dir}); peer != nil && peer.ID != box.ID && peer.Workspace == box.Workspace {
+			peers = append(peers, peer)
+		}
+	}
+	return peers
+}
