@@ -36,7 +36,7 @@ var entries = []test{
 	{"new entries: an approved git init stands, but for what would run later", func(b *bench) {
 		b.needs("git")
 		b.ok("true")
-		out := b.call(args{Git: true, Command: initialise + " && git remote add origin /x && git config core.fsmonitor x && touch .git/hooks/pre-push"})
+		out := b.call(args{Git: true, Command: initialise + " && git remote add origin /x && git config core.fsmonitor x && mkdir -p .git/hooks && touch .git/hooks/pre-push"})
 		b.has(b.succeeded(out, "git init"), "pre-push is protected", "config is protected")
 		b.has(b.ok("git log --format=%s; git remote"), "First\norigin\n")
 		b.fails("git config core.fsmonitor", "ls .git/hooks/pre-push", "git tag v1")
