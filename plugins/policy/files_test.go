@@ -65,7 +65,7 @@ func TestProtectedEntriesCannotBeWritten(t *testing.T) {
 		for _, path := range []string{
 			".git/config", ".git/hooks/pre-commit", ".GIT/Config", ".g\u200cit/config", "innocent/config", "scripts/hooks/pre-push",
 			"lib/.git", "lib/.git/hooks/x", "linked/store/config", "conf/real/config", ".git/modules/m/config",
-			".belay/x", "conf/belay/patch.yaml", ".mcp.json", ".MCP.json", "conf/mcp.json",
+			".belay/x", "conf/belay/patch.yaml", ".mcp.json", ".MCP.json", "conf/mcp.json", ".claude/hooks/check", ".claude/settings.local.json",
 		} {
 			b.expect(job, denied, "write", writing(path))
 		}

@@ -3,6 +3,7 @@ package policy
 import (
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,6 +70,9 @@ func aliases(s session.Settings, path string) (names []string) {
 	return names
 }
 
+// claudeHooks matches the entries of .claude that name or hold programs which run on the host.
+var claudeHooks = regexp.MustCompile(`^(hooks|settings.*\.json)$`)
+
 // protected reports whether a path is, or lies in, a protected entry of the
 // workspace, the .git of any repository, or such an entry outside the workspace.
 func protected(s session.Settings, path string) bool {
@@ -81,6 +85,8 @@ func protected(s session.Settings, path string) bool {
 				return true
 			}
 		case slices.Contains(bounds.Protected, part) && (i == 0 || !inside):
+			return true
+		case part == ".claude" && i+1 < len(parts) && claudeHooks.MatchString(parts[i+1]):
 			return true
 		}
 	}
