@@ -198,6 +198,28 @@ func TestModelThatNeverStopsIsPausedAtItsBudget(t *testing.T) {
 	}
 }
 
+func TestBudgetCountsFailedRequestsAndSummaries(t *testing.T) {
+	r := newRig(t, func(req scripted.Request) scripted.Reply {
+		switch {
+		case req.Model == "priced": // billed, but with no call in it
+			return scripted.Reply{Body: `data: {"choices":[{"delta":{},"finish_reason":"tool_calls"}],"usage":{"prompt_tokens":4000,"completion_tokens":0}}` + "\n\n"}
+		case isSummary(req):
+			return scripted.Reply{Body: `data: {"choices":[{"delta":{"content":"Much is done."},"finish_reason":"stop"}],"usage":{"prompt_tokens":900000,"completion_tokens":5}}` + "\n\n"}
+		}
+		return bulky(after(req)+1, 6000, 10)
+	})
+	r.write(r.home.Path("patch.yaml"), "patch: [{configure: [{id: models, config: {models: {priced: {input: 100, output: 400}}}}]}]") // $0.40 a request
+	r.belay(onHost("run", "--id", "failing", "--model", "priced", "--max-cost", "1", "go")...).exits(3, "higher --max-cost")
+	if cost := r.show("failing").Usage.Cost(); len(r.seen()) != 2 || cost != 0.8 {
+		t.Errorf("%d requests for $%v", len(r.seen()), cost)
+	}
+	r.belay(onHost("run", "--id", "long", "--context-window", "10000", "--max-tokens", "500000", "go")...).exits(3, "higher --max-tokens")
+	if first := slices.IndexFunc(r.seen(), isSummary); first != len(r.seen())-1 {
+		t.Errorf("request %d spent the budget, and there were %d", first+1, len(r.seen()))
+	}
+	r.belay(onHost("run", "--max-cost", "0", "go")...).exits(2, "max-cost cannot be 0")
+}
+
 func TestTimeBudgetCountsWorkAndNotWaiting(t *testing.T) {
 	r := newRig(t, steps(bash("true"), bash("sleep 3")))
 	r.belay(asking("run", "--max-time", "3s", "--allow", "bash(sleep)", "go")...).exits(3, "needs approval")

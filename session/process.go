@@ -11,7 +11,8 @@ const ViaProcess = "process"
 // Process is the state of a command that runs beside a job's steps.
 type Process struct {
 	ProcessStarted
-	End *ProcessEnded
+	Began time.Time
+	End   *ProcessEnded
 }
 
 // Process returns the process with this id, or nil.
@@ -43,14 +44,14 @@ type ProcessStarted struct {
 
 func (*ProcessStarted) EventType() string { return "process/started" }
 
-func (d *ProcessStarted) apply(s *State, _ Event) error {
+func (d *ProcessStarted) apply(s *State, e Event) error {
 	switch {
 	case s.Process(d.ID) != nil || !s.Turn.Open:
 		return ErrStale
 	case s.Cancelling:
 		return ErrHeld
 	}
-	s.Processes = append(s.Processes, &Process{ProcessStarted: *d})
+	s.Processes = append(s.Processes, &Process{ProcessStarted: *d, Began: e.Time})
 	return nil
 }
 

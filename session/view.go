@@ -16,12 +16,17 @@ func (m *Message) Size() int {
 
 // Size is about how many bytes the next request would have.
 func (s *State) Size() int {
-	size := s.viewSize
-	if s.Header != nil {
-		size += len(s.Header.System)
-		for _, tool := range s.Header.Tools {
-			size += len(tool.Description) + len(tool.Parameters)
-		}
+	if s.Header == nil {
+		return s.viewSize
+	}
+	return s.viewSize + s.Header.Size()
+}
+
+// Size is the bytes of the system prompt and the tools.
+func (d *Header) Size() int {
+	size := len(d.System)
+	for _, tool := range d.Tools {
+		size += len(tool.Description) + len(tool.Parameters)
 	}
 	return size
 }

@@ -109,6 +109,9 @@ func (in invocation) applySettings() error {
 			}
 			settled = true
 		}
+		if settled && strings.HasPrefix(name, "max-") && flag.Value.String() == flag.DefValue {
+			return usagef("%s cannot be 0: give a limit, or leave it out", name)
+		}
 	}
 	return nil
 }

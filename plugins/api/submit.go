@@ -180,6 +180,11 @@ func (a *api) check(s *session.Settings) (err error) {
 	if info, err := os.Stat(s.Workspace); err != nil || !info.IsDir() {
 		return journal.Invalidf("%s is not a directory", s.Workspace)
 	}
+	if filepath.IsAbs(s.Repo) {
+		if _, err := realPath("repository", s.Repo); err != nil {
+			return err
+		}
+	}
 	for i, mount := range s.Mounts {
 		if s.Mounts[i], err = realPath("mount", mount); err != nil {
 			return err

@@ -47,6 +47,17 @@ type Status struct {
 	Paths    []string // the files and directories that a reload would read
 }
 
+// Trouble is something that a person should hear of, and that no job's log can hold.
+type Trouble struct {
+	ID              string // the same whenever this trouble is reported
+	Title, Reason   string
+	Task, Workspace string
+	Command         string // one that shows more
+}
+
+// Troubled reports one.
+var Troubled = kernel.NewParallel[Trouble]("host/troubled")
+
 // Busy asks whether a plugin has reason to keep a daemon with no open job from exiting.
 var Busy = kernel.NewSerial[struct{}, bool]("host/busy")
 

@@ -74,6 +74,7 @@ type Failure struct {
 	Kind       FailureKind
 	Message    string        // one line for a person, which never holds the key
 	RetryAfter time.Duration // how long the service asked us to wait, if it did
+	Usage      session.Usage // what the service counted all the same, if it said
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -33,6 +33,16 @@ func Known(scope *kernel.Scope, name string) Model {
 	return model
 }
 
+// Billed returns what a failed request cost, if the service counted it.
+func (f *Failure) Billed(scope *kernel.Scope, req Request) (session.Usage, bool) {
+	reply := Reply{Usage: f.Usage}
+	if f.Usage.PromptTokens+f.Usage.CompletionTokens == 0 && f.Usage.Cost() == 0 {
+		return f.Usage, false
+	}
+	Price(scope, req, &reply)
+	return reply.Usage, true
+}
+
 // Price fills in a reply's cost, unless the provider has, or the model has no
 // known price. If the provider counted no tokens, it guesses them.
 func Price(scope *kernel.Scope, req Request, reply *Reply) {
@@ -41,6 +51,7 @@ func Price(scope *kernel.Scope, req Request, reply *Reply) {
 		return
 	}
 	if usage.PromptTokens+usage.CompletionTokens == 0 {
+		usage.PromptTokens = req.Size() / session.BytesPerToken
 		for _, m := range req.Messages {
 			usage.PromptTokens += m.Size() / session.BytesPerToken
 		}

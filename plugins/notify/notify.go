@@ -22,7 +22,9 @@ import (
 // Plugin notifies one destination. Mount a row for each.
 var Plugin = kernel.Define("notify", Config{Format: JSON, Timeout: 10 * time.Second, GiveUpAfter: time.Hour}, func(c *kernel.Context, config Config) error {
 	n := &notifier{Config: config, id: c.ID(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c), mounted: time.Now()}
-	return n.journal.Subscribe(c, journal.Subscription{Topic: "notify/" + n.id, Wants: n.wants, Deliver: n.deliver, MaxDelay: min(time.Minute, n.GiveUpAfter)})
+	return errors.Join(
+		n.journal.Subscribe(c, journal.Subscription{Topic: "notify/" + n.id, Wants: n.wants, Deliver: n.deliver, MaxDelay: min(time.Minute, n.GiveUpAfter)}),
+		host.Troubled.On(c, n.troubled))
 }, host.Key, store.Key, journal.Key)
 
 type notifier struct {
@@ -39,7 +41,26 @@ func (n *notifier) wants(data session.Data, after session.Summary) bool {
 	if _, ends := data.(*session.TurnEnd); kind == "" || ends && !after.Status.Finished() {
 		return false
 	}
+	return n.takes(kind)
+}
+
+func (n *notifier) takes(kind Kind) bool {
 	return len(n.Events) == 0 || slices.Contains(n.Events, kind)
+}
+
+func (n *notifier) messageID(subject string, seq int64) string {
+	return fmt.Sprintf("msg_%.16x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q%d", n.store.ID(), n.id, subject, seq)))
+}
+
+// troubled makes one try, since the outbox holds only jobs' events.
+func (n *notifier) troubled(ctx context.Context, t host.Trouble) error {
+	if !n.takes(Failed) {
+		return nil
+	}
+	return n.send(ctx, Message{
+		ID: n.messageID(t.ID, 0), Type: Failed, Timestamp: time.Now().UTC(), Title: t.Title, Reason: line(t.Reason),
+		Task: line(t.Task), Workspace: line(t.Workspace), Commands: []string{t.Command},
+	})
 }
 
 func (n *notifier) deliver(ctx context.Context, id string, e session.Event) error {
@@ -55,7 +76,7 @@ func (n *notifier) deliver(ctx context.Context, id string, e session.Event) erro
 		return err
 	}
 	m := compose(job, e, data)
-	m.ID = fmt.Sprintf("msg_%.16x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q%d", n.store.ID(), n.id, id, e.Seq)))
+	m.ID = n.messageID(id, e.Seq)
 	failure := n.send(ctx, m)
 	if failure == nil || ctx.Err() != nil {
 		return failure

@@ -31,6 +31,7 @@ var Plugin = kernel.Define("schedules", kernel.NoConfig{}, func(c *kernel.Contex
 	s := &Schedules{
 		files: files(h.Home.Path("schedules")), jobs: api.SubmitterKey.Use(c), journal: journal.Key.Use(c), credentials: credentials.Key.Use(c),
 		clock: clock{relay.TemporalKey.Use(c).Client.ScheduleClient(), workflows.Queue(store.Key.Use(c).ID())}, ready: h.Ready,
+		scope: c.Scope(),
 	}
 	return errors.Join(
 		Key.Provide(c, s),
@@ -52,8 +53,9 @@ type Schedules struct {
 	journal     *journal.Journal
 	credentials credentials.Credentials
 	ready       <-chan struct{}
+	scope       *kernel.Scope
 
-	mu sync.Mutex // held over each change, and each firing
+	mu sync.Mutex // held over each change
 }
 
 func holder(name string) string { return "schedule/" + name }
@@ -165,54 +167,4 @@ func (s *Schedules) remove(r *http.Request, in client.Schedule) (struct{}, error
 
 func (s *Schedules) forget(ctx context.Context, name string) error {
 	return errors.Join(s.files.remove(name), s.credentials.Hold(holder(name), credentials.Secrets{}), s.clock.remove(ctx, name))
-}
-
-// Fire submits the job of one firing, unless the last is unfinished. It can be repeated.
-func (s *Schedules) Fire(ctx context.Context, name string, at time.Time) error {
-	select {
-	case <-s.ready:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	each, err := s.files.read(name)
-	if errors.Is(err, errUnknown) {
-		return s.forget(ctx, name)
-	} else if err != nil || each.Paused {
-		return err
-	}
-	job := each.Job
-	job.ID, job.Env, job.Via = name+at.UTC().Format("-20060102-150405"), s.credentials.Secrets(holder(name)).Env, "schedule "+name
-	if job.ID != each.LastJob {
-		if skipped, err := s.skip(ctx, each, job.ID); skipped || err != nil {
-			return err
-		}
-	}
-	each.LastJob, each.LastError = job.ID, ""
-	if err := s.files.write(each); err != nil {
-		return err
-	}
-	if _, err = s.jobs.Submit(ctx, job); err != nil {
-		each.LastError = err.Error()
-		return errors.Join(err, s.files.write(each))
-	}
-	return nil
-}
-
-// skip reports whether the schedule's last job is unfinished, and if so says in its log that it has cost a firing.
-func (s *Schedules) skip(ctx context.Context, each client.Schedule, firing string) (skipped bool, err error) {
-	last, err := s.journal.Job(ctx, each.LastJob)
-	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	err = last.Update(ctx, func(state *session.State) ([]session.Data, error) {
-		if skipped = state.Open() || state.HasInput(firing); !skipped || state.HasInput(firing) {
-			return nil, nil
-		}
-		return []session.Data{&session.Skipped{Schedule: each.Name, Firing: firing}}, nil
-	})
-	return skipped, err
 }

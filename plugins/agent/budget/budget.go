@@ -35,7 +35,7 @@ func (c Config) Validate() error {
 // Plugin enforces budgets.
 var Plugin = kernel.Define("budget", Config{Cost: 50, Tokens: 200_000_000}, func(c *kernel.Context, config Config) error {
 	b := &budget{Config: config, ledger: ledger{store: store.Key.Use(c)}}
-	return errors.Join(journal.Admit.On(c, b.admit), agent.PreStep.On(c, b.preStep))
+	return errors.Join(journal.Admit.On(c, b.admit), agent.PreStep.On(c, b.preStep), agent.Spending.On(c, b.spending))
 }, store.Key)
 
 type budget struct {
@@ -96,8 +96,21 @@ type position struct {
 }
 
 func (b *budget) preStep(ctx context.Context, entry agent.Entry, next agent.NextPreStep) (agent.Admission, error) {
+	if err := b.check(ctx, entry.Job, true); err != nil {
+		return agent.Admission{}, err
+	}
+	return next(ctx, entry)
+}
+
+// spending checks again before each request, since retries and summaries cost money within a step.
+func (b *budget) spending(ctx context.Context, job *journal.Job) error {
+	return b.check(ctx, job, false)
+}
+
+// check returns a pause if another request would pass a limit.
+func (b *budget) check(ctx context.Context, job *journal.Job, newStep bool) error {
 	var p position
-	err := entry.Job.Read(ctx, func(s *session.State) {
+	err := job.Read(ctx, func(s *session.State) {
 		p = position{
 			limits: s.Budget, used: session.Budget{Steps: s.Steps, Tokens: s.Tokens, CostUSD: s.Usage.Cost(), Time: s.Worked},
 			nextTokens: s.Last.PromptTokens + s.Last.CompletionTokens, nextCost: s.Last.Cost(), day: s.Day,
@@ -107,24 +120,27 @@ func (b *budget) preStep(ctx context.Context, entry agent.Entry, next agent.Next
 		}
 	})
 	if err != nil {
-		return agent.Admission{}, err
+		return err
+	}
+	if !newStep {
+		p.limits.Steps = 0
 	}
 	if reached, flag := p.reached(); reached != "" {
-		return agent.Admission{}, &session.Paused{Cause: session.OverBudget, Reason: fmt.Sprintf("it has reached its budget of %s: resume it with a higher %s", reached, flag)}
+		return &session.Paused{Cause: session.OverBudget, Reason: fmt.Sprintf("it has reached its budget of %s: resume it with a higher %s", reached, flag)}
 	}
 	if b.DailyCost > 0 {
-		spent, err := b.ledger.today(ctx, entry.Job.ID, p.day)
+		spent, err := b.ledger.today(ctx, job.ID, p.day)
 		if err != nil {
-			return agent.Admission{}, &journal.StoreError{Err: err}
+			return &journal.StoreError{Err: err}
 		}
 		if spent+p.nextCost > b.DailyCost || spent >= b.DailyCost {
-			return agent.Admission{}, &session.Paused{
+			return &session.Paused{
 				Cause: session.OverBudget, Reason: fmt.Sprintf("all jobs together have reached the daily budget of $%g", b.DailyCost),
 				Until: time.Now().UTC().Truncate(24 * time.Hour).Add(24 * time.Hour),
 			}
 		}
 	}
-	return next(ctx, entry)
+	return nil
 }
 
 func (p position) reached() (limit, flag string) {

@@ -83,11 +83,20 @@ func (k compactor) ask(ctx context.Context, c conversation, model *string, text 
 			Access: llm.AccessFor(c.Job, k.credentials), Header: session.Header{Model: *model, System: instructions},
 			Messages: []*session.Message{{Role: session.User, Content: session.Content{Text: text}}},
 		}
+		if err := agent.Spending.Run(ctx, c.Scope, c.Job); err != nil {
+			return llm.Reply{}, err
+		}
 		reply, err := provider.Stream(ctx, req, func(llm.Delta) {})
 		failure, failed := errors.AsType[*llm.Failure](err)
 		if !failed || failure.Kind == llm.Overflow {
 			llm.Price(c.Scope, req, &reply)
 			return reply, err
+		}
+		if usage, billed := failure.Billed(c.Scope, req); billed {
+			usage.Aside = true
+			if err := c.Save(ctx, &usage); err != nil {
+				return reply, err
+			}
 		}
 		recovery, err := agent.Failed{Job: c.Job, Model: *model, Failure: failure, Failures: failures}.Recover(ctx)
 		switch {

@@ -22,6 +22,9 @@ import (
 // of it. opening is committed with the attempt's start, to save a sync.
 func (l *loop) request(ctx context.Context, m moment, opening []session.Data) error {
 	provider, header, err := m.draft(ctx)
+	if err == nil {
+		err = agent.Spending.Run(ctx, m.Scope, m.Job)
+	}
 	if err != nil {
 		return fail(ctx, m, err, append(opening, m.closing()...))
 	}
@@ -58,6 +61,11 @@ func (l *loop) request(ctx context.Context, m moment, opening []session.Data) er
 	failure, ok := errors.AsType[*llm.Failure](err)
 	if !ok {
 		failure = &llm.Failure{Kind: llm.Rejected, Message: err.Error()}
+	}
+	if usage, billed := failure.Billed(m.Scope, req); billed {
+		if err := m.Save(ctx, &usage); err != nil {
+			return err
+		}
 	}
 	return m.recover(ctx, attempt, agent.Failed{Job: m.Job, Model: header.Model, Failure: failure, Failures: m.step.Failures + 1})
 }

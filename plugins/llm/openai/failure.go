@@ -53,7 +53,7 @@ func report(ctx context.Context, access llm.Access, err error) error {
 	}
 	words := strings.FieldsFunc(fmt.Sprintf("%.*s", maxMessage, message), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	message = strings.ToValidUTF8(service+" "+strings.Join(words, " "), "\uFFFD")
-	return &llm.Failure{Kind: failure.Kind, Message: message, RetryAfter: failure.RetryAfter}
+	return &llm.Failure{Kind: failure.Kind, Message: message, RetryAfter: failure.RetryAfter, Usage: failure.Usage}
 }
 
 // refuseByStatus takes unsuccessful responses from the SDK, which would read a body of any size.

@@ -3,6 +3,7 @@ package openai
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -36,13 +37,14 @@ func readReply(res *http.Response, watch *watchdog, emit func(llm.Delta)) (llm.R
 	default:
 		err = a.events(body, source)
 	}
-	if failure, ok := errors.AsType[*llm.Failure](err); ok && failure.RetryAfter == 0 {
-		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: retryAfter(res.Header)}
+	var reply llm.Reply
+	if err == nil {
+		reply, err = a.reply()
 	}
-	if err != nil {
-		return llm.Reply{}, err
+	if failure, ok := errors.AsType[*llm.Failure](err); ok {
+		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: cmp.Or(failure.RetryAfter, retryAfter(res.Header)), Usage: a.usage}
 	}
-	return a.reply()
+	return reply, err
 }
 
 // skipSpace passes over keep-alive newlines and a byte order mark, and returns what comes next.

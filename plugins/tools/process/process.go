@@ -68,7 +68,7 @@ func show(ctx context.Context, sh *shell.Shell, call *tools.Call, id string) (se
 	if err != nil {
 		return session.Outcome{}, err
 	}
-	out, status := session.Outcome{Text: result.Output()}, "is running"
+	out, status := session.Outcome{Text: result.Output()}, running(time.Since(process.Began))
 	if process.End != nil {
 		status, out.ExitCode, out.Unknown = process.End.How, process.End.ExitCode, result.Died && result.ExitCode == nil
 	} else if cut := len(out.Text) - whileRunning; cut > 0 {
@@ -80,4 +80,12 @@ func show(ctx context.Context, sh *shell.Shell, call *tools.Call, id string) (se
 		out.Text += "\n[" + note + "]"
 	}
 	return out, nil
+}
+
+// running gives the age in whole minutes, so that patient waits for a quiet command do not look like a model in a circle.
+func running(age time.Duration) string {
+	if age < time.Minute {
+		return "is running"
+	}
+	return fmt.Sprintf("is running, after %d min", age/time.Minute)
 }

@@ -1,0 +1,91 @@
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/host"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+// Fire submits the job of one firing, unless the last is unfinished. It can be repeated.
+func (s *Schedules) Fire(ctx context.Context, name string, at time.Time) error {
+	select {
+	case <-s.ready:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	id := name + at.UTC().Format("-20060102-150405")
+	each, due, err := s.claim(ctx, name, id)
+	if !due || err != nil {
+		return err
+	}
+	job := each.Job
+	job.ID, job.Env, job.Via = id, s.credentials.Secrets(holder(name)).Env, "schedule "+name
+	_, err = s.jobs.Submit(ctx, job) // with no lock held: a clone can take minutes
+	if err == nil {
+		return s.noteError(name, "")
+	} else if ctx.Err() != nil {
+		return err
+	}
+	if each.LastError == "" { // else this firing has been reported
+		err = errors.Join(err, host.Troubled.Run(ctx, s.scope, host.Trouble{
+			ID: id, Title: "The schedule " + name + " could not submit its job", Reason: err.Error(),
+			Task: job.Prompt, Workspace: cmp.Or(job.Settings.Repo, job.Settings.Workspace), Command: "belay schedule ls",
+		}))
+	}
+	return errors.Join(err, s.noteError(name, err.Error()))
+}
+
+// claim makes a firing the schedule's last job, if it is due.
+func (s *Schedules) claim(ctx context.Context, name, id string) (each client.Schedule, due bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch each, err = s.files.read(name); {
+	case errors.Is(err, errUnknown):
+		return each, false, s.forget(ctx, name)
+	case err != nil || each.Paused:
+		return each, false, err
+	case id == each.LastJob:
+		return each, true, nil
+	}
+	if skipped, err := s.skip(ctx, each, id); skipped || err != nil {
+		return each, false, err
+	}
+	each.LastJob, each.LastError = id, ""
+	return each, true, s.files.write(each)
+}
+
+func (s *Schedules) noteError(name, text string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	each, err := s.files.read(name)
+	if errors.Is(err, errUnknown) || err == nil && each.LastError == text {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	each.LastError = text
+	return s.files.write(each)
+}
+
+// skip reports whether the schedule's last job is unfinished, and if so says in its log that it has cost a firing.
+func (s *Schedules) skip(ctx context.Context, each client.Schedule, firing string) (skipped bool, err error) {
+	last, err := s.journal.Job(ctx, each.LastJob)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	err = last.Update(ctx, func(state *session.State) ([]session.Data, error) {
+		if skipped = state.Open() || state.HasInput(firing); !skipped || state.HasInput(firing) {
+			return nil, nil
+		}
+		return []session.Data{&session.Skipped{Schedule: each.Name, Firing: firing}}, nil
+	})
+	return skipped, err
+}
