@@ -170,11 +170,17 @@ func (c *Client) Request(ctx context.Context, id string, step int) (string, erro
 	return Call[string](ctx, c, fmt.Sprint(path, "/requests/", step), noBody)
 }
 
+// Removal is how a job is to be removed.
+type Removal struct {
+	Force  bool `json:"force,omitempty"`   // also if its clone has work that was never applied
+	DryRun bool `json:"dry_run,omitempty"` // remove nothing, and fail as the removal would
+}
+
 // Remove removes all that is kept of a finished job. It takes a whole id, and succeeds if there is no such job.
-func (c *Client) Remove(ctx context.Context, id string) error {
+func (c *Client) Remove(ctx context.Context, id string, how Removal) error {
 	path, err := jobPath(id)
 	if err == nil {
-		_, err = Call[struct{}](ctx, c, path+"/remove", &struct{}{})
+		_, err = Call[struct{}](ctx, c, path+"/remove", &how)
 	}
 	return err
 }

@@ -135,10 +135,110 @@ func TestRewindNeedsForceForLaterChangesAndHidesTheTurn(t *testing.T) {
 	}
 	r.belay("rewind", "job", "--undo").exits(0)
 	r.holds(r.dir, mine)
-	r.belay("rewind", "job", "--to", "2").exits(0)
+	r.belay("rewind", "job", "--to", "2").exits(1, "(file)")
+	r.belay("rewind", "job", "--to", "2", "--force").exits(0)
 	if sent := r.turn("job", "true"); strings.Contains(sent, "echo second") || !strings.Contains(sent, "echo first") || r.show("job").Turns != 3 {
 		t.Fatalf("turn %d was sent %s", r.show("job").Turns, sent)
 	}
+}
+
+func TestRewindNeedsForceForChangesBetweenTurns(t *testing.T) {
+	r := newRig(t, obedient)
+	r.belay(onHost("run", "--id", "job", "echo 1 > first")...).exits(0)
+	r.write("notes", "mine")
+	r.turn("job", "echo 2 > second")
+	r.belay("rewind", "job", "--to", "1").exits(1, "(notes)", "--force")
+	r.belay("rewind", "job").exits(0)
+	r.belay("rewind", "job").exits(1, "(notes)") // also a turn at a time
+	r.belay("rewind", "job", "--force").exits(0)
+	r.belay("rewind", "job", "--undo").exits(0)
+	if r.read("notes") != "mine" {
+		t.Fatalf("%q", everything(r.dir))
+	}
+}
+
+func TestDiffAndRewindSeeWhatTheJobHasIgnored(t *testing.T) {
+	for name, rule := range map[string]string{"file": "*.csv", "directory": "data", "all": "*"} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, obedient)
+			r.write("data/a.csv", "good\n")
+			before := everything(r.dir)
+			r.belay(onHost("run", "--id", "job", "echo bad > data/a.csv; echo '"+rule+"' > .gitignore")...).exits(0)
+			after := everything(r.dir)
+			r.belay("diff", "job").exits(0, "+bad", "b/.gitignore")
+			r.belay("rewind", "job").exits(0)
+			r.holds(r.dir, before)
+			r.belay("rewind", "job", "--undo").exits(0)
+			r.holds(r.dir, after)
+			r.turn("job", "true") // whose checkpoints cannot tell who has changed the file
+			r.belay("rewind", "job", "--to", "1").exits(1, "data/a.csv")
+			r.belay("rewind", "job", "--to", "1", "--force").exits(0)
+			r.holds(r.dir, before)
+		})
+	}
+}
+
+const smallFilesOnly = "patch: [{configure: [{id: checkpoints, config: {max_file_mib: 1}}]}]"
+
+func TestRewindNamesWhatItCannotTakeBack(t *testing.T) {
+	r := newRig(t, obedient)
+	r.write(r.home.Path("patch.yaml"), smallFilesOnly)
+	for name, text := range map[string]string{".gitignore": ".env\nout\n", ".env": "A=1", "big": strings.Repeat("x", 2<<20), "lib/.git/HEAD": "", "lib/code": "kept"} {
+		r.write(name, text)
+	}
+	r.belay(onHost("run", "--id", "job", "rm -r .env big lib; mkdir out venv; touch out/x venv/x; echo '*' > venv/.gitignore")...).exits(0)
+	r.belay("rewind", "job").exits(1, ".env: it was deleted", "big: it was deleted", "lib/.git: it was deleted", "ignored: out", "ignored: venv/x", "before turn 1")
+	if r.read("lib/code") != "kept" || r.read("venv/.gitignore") == "" {
+		t.Fatalf("%q", everything(r.dir))
+	}
+}
+
+func TestForkOfACloneHasItsLargeFiles(t *testing.T) {
+	r := newRig(t, obedient)
+	r.write(r.home.Path("patch.yaml"), smallFilesOnly)
+	r.write("assets/big", strings.Repeat("x", 2<<20))
+	r.repository()
+	r.belay(onHost("run", "--id", "job", "--repo", ".", "echo 1 > made")...).exits(0)
+	r.belay("fork", "job", "--id", "fork").exits(0)
+	r.belay("apply", "fork").exits(0)
+	r.gitSays(r.dir, "A\tmade", "diff", "--name-status", "main", "belay/fork")
+	r.turn("fork", "echo more >> assets/big")
+	r.belay("rm", "fork").exits(1, "never applied")
+	r.belay("fork", "job", "--id", "idle").exits(0)
+	r.belay("rm", "idle").exits(0)
+	r.remove(r.home.Path("clones", "job", "assets", "big"))
+	r.belay("fork", "job").exits(1, `leaves out "assets/big"`)
+}
+
+func TestApplyHeedsTheGlobalIgnoreFileAndItsRecordsFormat(t *testing.T) {
+	r := newRig(t, obedient)
+	r.repository()
+	excludes := filepath.Join(testkit.Dir(t), "ignore")
+	r.write(excludes, "*.secret\n")
+	r.env = append(r.env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.excludesFile", "GIT_CONFIG_VALUE_0="+excludes)
+	r.belay(onHost("run", "--id", "job", "--repo", ".", "touch made a.secret added.secret added.log; git add -f added.*")...).exits(0)
+	r.belay("apply", "job").exits(0)
+	r.gitSays(r.dir, "added.log\nadded.secret\nmade", "diff", "--name-only", "main", "belay/job")
+	r.write(r.home.Path("clones", ".applied", "job"), `{"format": 2, "commits": {}}`)
+	r.belay("apply", "job").exits(1, "has format 2", "upgrade Belay")
+}
+
+func TestRemoveKeepsWorkThatWasNeverApplied(t *testing.T) {
+	r := newRig(t, obedient)
+	r.repository()
+	for id, work := range map[string]string{"idle": "git status; touch x.log", "loose": "echo 1 > made", "committed": "git commit --allow-empty -m Work"} {
+		r.belay(onHost("run", "--id", id, "--repo", ".", work)...).exits(0)
+	}
+	r.belay("rm", "idle", "loose").exits(1, "belay apply loose", "--force")
+	if removed := r.belay("rm", "--older-than", "1ns").exits(0, "Skipped: job loose", "Skipped: job committed").stdout; removed != "idle\n" {
+		t.Fatalf("it removed %q", removed)
+	}
+	r.belay("apply", "loose").exits(0)
+	r.turn("loose", "echo 2 > made")
+	r.belay("rm", "loose").exits(1, "never applied")
+	r.belay("apply", "loose").exits(0)
+	r.belay("rm", "loose").exits(0)
+	r.belay("rm", "--force", "committed").exits(0)
 }
 
 func TestCheckpointsAndRewindsSurviveAKill(t *testing.T) {

@@ -65,26 +65,40 @@ func replayCommand() *cobra.Command {
 
 func rmCommand() *cobra.Command {
 	var olderThan time.Duration
+	var force bool
 	command := command("rm JOB... | --older-than DURATION", "Remove all that Belay keeps of finished jobs", 0, -1, func(in invocation) error {
 		if (len(in.args) > 0) == (olderThan > 0) {
 			return usagef("name the jobs to remove, or else give --older-than, as in --older-than 720h")
 		}
-		jobs, err := in.doomed(olderThan)
-		for i := 0; i < len(jobs) && err == nil; i++ {
-			if err = in.Remove(in.ctx, jobs[i].ID); err == nil {
-				fmt.Println(jobs[i].ID)
+		jobs, err := in.doomed(olderThan, force)
+		if err != nil {
+			return err
+		}
+		for _, job := range jobs {
+			err := in.Remove(in.ctx, job.ID, client.Removal{Force: force})
+			switch refusal, refused := errors.AsType[*client.Error](err); {
+			case err == nil:
+				fmt.Println(job.ID)
+			case olderThan > 0 && refused && refusal.Code == client.Conflict:
+				fmt.Fprintln(os.Stderr, "Skipped:", view.Line(refusal.Message, 1000))
+			default:
+				return err
 			}
 		}
-		return err
+		return nil
 	})
+	command.Flags().BoolVar(&force, "force", false, "also remove a job whose clone has work that was never applied")
 	command.Flags().DurationVar(&olderThan, "older-than", 0, "remove every finished job that has not changed for this long")
 	return command
 }
 
-// doomed finds every job first, so that a mistake in one name removes nothing.
-func (in invocation) doomed(olderThan time.Duration) (jobs []client.Job, err error) {
+// doomed finds every job first, so that a mistake in one name, or a named job that has to stay, removes nothing.
+func (in invocation) doomed(olderThan time.Duration, force bool) (jobs []client.Job, err error) {
 	for _, id := range in.args {
 		job, err := in.Job(in.ctx, id)
+		if err == nil && len(in.args) > 1 {
+			err = in.Remove(in.ctx, job.ID, client.Removal{Force: force, DryRun: true})
+		}
 		if jobs = append(jobs, job); err != nil {
 			return nil, err
 		}

@@ -36,9 +36,9 @@ func (a *api) request(r *http.Request, _ struct{}) (string, error) {
 	return string(body), err
 }
 
-func (a *api) remove(r *http.Request, _ struct{}) (struct{}, error) {
+func (a *api) remove(r *http.Request, how client.Removal) (struct{}, error) {
 	id := r.PathValue("job")
-	removed, err := a.journal.Remove(r.Context(), id)
+	removed, err := a.journal.Remove(r.Context(), id, journal.Removal(how))
 	if err == nil && !removed {
 		err = errorf(client.Conflict, "job %s still has work to do, or a command running: `belay cancel %s` first", id, id)
 	}

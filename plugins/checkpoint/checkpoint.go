@@ -75,13 +75,21 @@ func (k *Checkpoints) Open(ctx context.Context, s session.Settings) (*snapshot.S
 	return snapshot.Open(ctx, k.home.Path("checkpoints", fmt.Sprintf("%.16x.db", sha256.Sum256([]byte(cmp.Or(s.Repo, s.Workspace))))))
 }
 
-func (k *Checkpoints) take(ctx context.Context, files *snapshot.Store, job *journal.Job) (snapshot.Taken, error) {
+// take reads a job's workspace. What the tracked checkpoints hold is recorded, whatever has been ignored since.
+func (k *Checkpoints) take(ctx context.Context, files *snapshot.Store, job *journal.Job, tracked ...string) (snapshot.Taken, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, k.config.Timeout, fmt.Errorf("reading %s took more than %s, %w", job.Settings.Workspace, k.config.Timeout, snapshot.ErrLimit))
 	defer cancel()
-	return files.Take(ctx, job.ID, snapshot.Source{
-		Root: job.Settings.Workspace, Hidden: bounds.Hidden(k.home, job.Settings), Refs: job.Settings.Repo != "",
-		MaxFiles: k.config.MaxFiles, MaxBytes: k.config.MaxMiB << 20, MaxFileBytes: k.config.MaxFileMiB << 20,
-	})
+	source := k.Source(job.Settings)
+	source.MaxFiles, source.MaxBytes = k.config.MaxFiles, k.config.MaxMiB<<20
+	for _, tree := range tracked {
+		source.Tracked = append(source.Tracked, snapshot.ID(tree))
+	}
+	return files.Take(ctx, job.ID, source)
+}
+
+// Source is what a job's checkpoints record, without their limits on the whole.
+func (k *Checkpoints) Source(s session.Settings) snapshot.Source {
+	return snapshot.Source{Root: s.Workspace, Hidden: bounds.Hidden(k.home, s), Refs: s.Repo != "", MaxFileBytes: k.config.MaxFileMiB << 20}
 }
 
 func writes(s session.Settings) bool { return s.Mode != session.ReadOnly }
@@ -158,7 +166,7 @@ func (k *Checkpoints) record(ctx context.Context, job *journal.Job, end bool) er
 	}
 	var taken snapshot.Taken
 	if failure == nil {
-		taken, failure = k.take(ctx, files, job)
+		taken, failure = k.take(ctx, files, job, turn.From)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()

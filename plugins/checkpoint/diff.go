@@ -38,7 +38,7 @@ func (k *Checkpoints) diff(r *http.Request, in client.DiffRequest) (diff client.
 	if last := len(turns) - 1; open && !turns[last].Tried {
 		turns = turns[:last] // it has written nothing yet
 	} else if open && turns[last].From != "" {
-		now, err := k.take(ctx, files, job)
+		now, err := k.take(ctx, files, job, turns[last].From)
 		if err != nil {
 			return diff, err
 		}

@@ -59,8 +59,11 @@ func (k *Checkpoints) rewind(request *http.Request, in client.Rewind) (done sess
 		if err != nil {
 			return done, fmt.Errorf("the rewind is unfinished, and `belay rewind %s` goes on with it: %w", in.Job, err)
 		}
+		for _, path := range restored.Lost {
+			restored.Failed = append(restored.Failed, path+": it was deleted, and checkpoints hold nothing that is ignored, too large or a .git")
+		}
 		done.Tree, done.Changed, done.Left, done.Failed = r.target.Tree, restored.Changed, first(20, restored.Left), first(20, restored.Failed)
-		if now, err := k.take(ctx, r.files, r.job); err == nil { // it differs from the target by whatever was left
+		if now, err := k.take(ctx, r.files, r.job, r.target.Tree); err == nil { // it differs from the target by whatever was left
 			done.Tree = string(now.Tree)
 		}
 	}
@@ -96,7 +99,7 @@ func (r *rewinder) begin(ctx context.Context) (*session.RewindStarted, error) {
 	started, interrupted := &session.RewindStarted{To: r.target.Seq}, r.history.Rewinding
 	switch {
 	case r.target.Tree != "":
-		now, err := r.take(ctx, r.files, r.job)
+		now, err := r.take(ctx, r.files, r.job, r.target.Tree, r.history.Latest().From)
 		if err != nil {
 			return nil, fmt.Errorf("the files cannot be saved first, so nothing was rewound: %w", err)
 		}
@@ -129,34 +132,11 @@ func (r *rewinder) begin(ctx context.Context) (*session.RewindStarted, error) {
 
 func (r *rewinder) refuse(ctx context.Context, lost []string) error {
 	if len(lost) > 0 {
-		return api.Conflictf("the rewind would overwrite changes made since the job's last checkpoint (%s): --force saves them and goes ahead", some(lost))
+		return api.Conflictf("the rewind would overwrite changes made outside the job's turns (%s): --force saves them and goes ahead", some(lost))
 	}
 	others, err := r.writersBeside(ctx, r.job)
 	if len(others) > 0 {
 		return api.Conflictf("another job is at work in this directory (%s): wait for it, or use --force", some(others))
 	}
 	return err
-}
-
-// overwritten lists the files that the rewind would change, and that have changed since the last checkpoint.
-func (r *rewinder) overwritten(now snapshot.ID) (paths []string, err error) {
-	last, interrupted := r.history.Tree, r.history.Rewinding != nil
-	if interrupted {
-		last = r.history.Rewinding.Saved
-	}
-	since, err := r.files.Changes(snapshot.ID(last), now)
-	if err != nil {
-		return nil, err
-	}
-	changed := map[string]bool{}
-	for _, c := range since { // an interrupted rewind may have removed a file, and not yet put another in its place
-		changed[c.Path] = !interrupted || c.New.Kind != snapshot.Absent
-	}
-	planned, err := r.files.Changes(now, snapshot.ID(r.target.Tree))
-	for _, c := range planned {
-		if changed[c.Path] && (!interrupted || c.Old.Kind != snapshot.Dir) {
-			paths = append(paths, c.Path)
-		}
-	}
-	return paths, err
 }

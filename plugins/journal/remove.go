@@ -13,8 +13,17 @@ import (
 // keep for it. If a listener fails, the job stays, and removing it can be tried again.
 var Removing = kernel.NewParallel[session.Summary]("job/removing")
 
+// MayRemove fires before [Removing], unless the removal is forced. A listener's error keeps the job whole.
+var MayRemove = kernel.NewParallel[session.Summary]("job/may-remove")
+
+// Removal is how a job is to be removed.
+type Removal struct {
+	Force  bool // do not ask [MayRemove]
+	DryRun bool // remove nothing, and report whether the job would go
+}
+
 // Remove removes a job that is at rest, or whose log is damaged, and reports whether it is now gone.
-func (j *Journal) Remove(ctx context.Context, id string) (gone bool, err error) {
+func (j *Journal) Remove(ctx context.Context, id string, how Removal) (gone bool, err error) {
 	job, err := j.store.Job(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return true, nil
@@ -25,6 +34,14 @@ func (j *Journal) Remove(ctx context.Context, id string) (gone bool, err error) 
 		if _, err := j.Job(ctx, id); !errors.As(err, new(*DamageError)) {
 			return false, err
 		}
+	}
+	if !how.Force {
+		if err := MayRemove.Run(ctx, j.scope, job); err != nil {
+			return false, err
+		}
+	}
+	if how.DryRun {
+		return true, nil
 	}
 	if err := Removing.Run(ctx, j.scope, job); err != nil {
 		return false, err

@@ -2,9 +2,7 @@ package repo
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,6 +14,9 @@ import (
 	"github.com/belay-harness/belay/internal/git"
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/plugins/api"
+	"github.com/belay-harness/belay/plugins/checkpoint/snapshot"
+	"github.com/belay-harness/belay/plugins/files/ignore"
+	"github.com/belay-harness/belay/plugins/files/local"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/session"
 )
@@ -27,8 +28,9 @@ const resultRef = "refs/belay/result"
 type applier struct {
 	client.Applied
 	job        session.Summary
-	user, copy git.Git  // in the user's repository, and in a copy of the clone
-	earlier    []string // the commits that the branch has been set to before
+	user, copy git.Git // in the user's repository, and in a copy of the clone
+	record     applied
+	tree       snapshot.ID // the clone, before anything was copied from it
 }
 
 func (p plugin) apply(r *http.Request, in client.Apply) (client.Applied, error) {
@@ -48,6 +50,12 @@ func (p plugin) apply(r *http.Request, in client.Apply) (client.Applied, error) 
 	if _, err := a.user.Output(ctx, "rev-parse", "--git-dir"); err != nil || !filepath.IsAbs(in.Dir) {
 		return a.Applied, journal.Invalidf("%s is not in a git repository: run this in a clone of %s (%v)", in.Dir, job.Settings.Repo, err)
 	}
+	if a.record, err = loadApplied(job.Settings); err != nil {
+		return a.Applied, err
+	}
+	if a.tree, err = p.snapshot(ctx, job); err != nil {
+		return a.Applied, err
+	}
 	dir, err := p.checkpoints.Scratch()
 	if err != nil {
 		return a.Applied, err
@@ -61,7 +69,7 @@ func (p plugin) apply(r *http.Request, in client.Apply) (client.Applied, error) 
 	if err := p.copyFiles(ctx, job, "", dir); err != nil {
 		return a.Applied, err
 	}
-	steps := []func(context.Context) error{a.checkKinship, a.commit, a.fetch, a.remember, a.branch}
+	steps := []func(context.Context) error{a.checkKinship, a.commit, a.fetch, a.remember, a.branch, a.markApplied}
 	if in.Push {
 		steps = append(steps, a.push)
 	}
@@ -100,10 +108,13 @@ func (a *applier) commit(ctx context.Context) error {
 	if a.Commit, _ = in.Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD^{commit}"); a.Commit != "" {
 		commit, start = append(commit, "-p", a.Commit), a.Commit
 	}
-	// The copy holds no ignored file but those that the job has added, and the user's hooks have no business in it.
+	// The user's hooks have no business in the copy.
 	err := in.Run(ctx,
 		[]string{"config", "core.hooksPath", os.DevNull}, []string{"config", "core.fsmonitor", "false"}, []string{"config", "core.safecrlf", "false"},
-		[]string{"read-tree", start}, []string{"add", "--all", "--force"})
+		[]string{"read-tree", start}, []string{"add", "--all"})
+	if err == nil {
+		err = a.addIgnored(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -119,6 +130,25 @@ func (a *applier) commit(ctx context.Context) error {
 	return in.Run(ctx, []string{"update-ref", resultRef, a.Commit})
 }
 
+// addIgnored stages the files that the job has added in spite of an ignore rule.
+func (a *applier) addIgnored(ctx context.Context) error {
+	ignored, err := a.copy.Output(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+	if err != nil {
+		return err
+	}
+	clone := a.job.Settings.Workspace
+	index := ignore.IndexOf(local.Disk{}, clone)
+	var added strings.Builder
+	for name := range strings.SplitSeq(string(ignored), "\x00") {
+		if name != "" && index.Tracks(filepath.Join(clone, name), false) {
+			added.WriteString(name + "\x00")
+		}
+	}
+	in := a.copy
+	in.Stdin = strings.NewReader(added.String())
+	return in.Run(ctx, []string{"update-index", "--add", "-z", "--stdin"})
+}
+
 // fetch brings the objects over, and checks each, since the job could have forged any.
 func (a *applier) fetch(ctx context.Context) error {
 	return a.user.Run(ctx, []string{
@@ -129,15 +159,20 @@ func (a *applier) fetch(ctx context.Context) error {
 
 // remember notes the commit before any branch is set to it. A later apply may replace it, and nothing else.
 func (a *applier) remember(context.Context) error {
-	path := applied(a.job.Settings)
-	saved, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = os.MkdirAll(filepath.Dir(path), 0o700)
+	if slices.Contains(a.record.Commits, a.Commit) {
+		return nil
 	}
-	if a.earlier = strings.Fields(string(saved)); err != nil || slices.Contains(a.earlier, a.Commit) {
-		return err
+	a.record.Commits = append(a.record.Commits, a.Commit)
+	return a.record.save(a.job.Settings)
+}
+
+// markApplied notes that the clone's work is on a branch, so that `belay rm` may remove it.
+func (a *applier) markApplied(context.Context) error {
+	if slices.Contains(a.record.Trees, a.tree) {
+		return nil
 	}
-	return home.WriteFile(path, append(saved, a.Commit+"\n"...))
+	a.record.Trees = append(a.record.Trees, a.tree)
+	return a.record.save(a.job.Settings)
 }
 
 func (a *applier) branch(ctx context.Context) error {
@@ -145,7 +180,7 @@ func (a *applier) branch(ctx context.Context) error {
 	if tip == a.Commit {
 		return nil
 	}
-	if tip != "" && !slices.Contains(a.earlier, tip) && a.user.Run(ctx, []string{"merge-base", "--is-ancestor", tip, a.Commit}) != nil {
+	if tip != "" && !slices.Contains(a.record.Commits, tip) && a.user.Run(ctx, []string{"merge-base", "--is-ancestor", tip, a.Commit}) != nil {
 		return api.Conflictf("the branch %s has commits that are not the job's: rename it, and apply again", a.Branch)
 	}
 	if err := a.user.Run(ctx, []string{"branch", "--force", "--no-track", a.Branch, a.Commit}); err != nil { // it refuses one that is checked out
@@ -164,7 +199,7 @@ func (a *applier) push(ctx context.Context) error {
 	}
 	push := []string{"push", "--quiet", "--no-follow-tags", "--no-recurse-submodules"}
 	listed, err := a.user.Line(ctx, "ls-remote", "--", remote, ref)
-	if tip, _, _ := strings.Cut(listed, "\t"); slices.Contains(a.earlier, tip) {
+	if tip, _, _ := strings.Cut(listed, "\t"); slices.Contains(a.record.Commits, tip) {
 		push = append(push, "--force-with-lease="+ref+":"+tip)
 	}
 	if err == nil {

@@ -11,8 +11,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/belay-harness/belay/internal/git"
+	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/checkpoint/snapshot"
 	"github.com/belay-harness/belay/plugins/files"
 	"github.com/belay-harness/belay/plugins/files/local"
@@ -105,5 +107,37 @@ func (p plugin) copyFiles(ctx context.Context, job session.Summary, tree snapsho
 		}
 		tree = now.Tree
 	}
-	return stored.Copy(to, tree)
+	if err := stored.Copy(to, tree); err != nil {
+		return err
+	}
+	all, err := stored.Differences("", tree)
+	for _, c := range all {
+		if c.New.Kind != snapshot.Omitted {
+			continue
+		}
+		if err := copyOmitted(job.Settings.Workspace, c.Path, to); err != nil { // without it, it would look deleted
+			return api.Conflictf("the checkpoint leaves out %q, and it cannot be copied from the clone of job %s: %v", c.Path, job.ID, err)
+		}
+	}
+	return err
+}
+
+// copyOmitted copies a file as it now is, with its mode and time. It follows no symlink in the clone.
+func copyOmitted(clone, name, to string) error {
+	source, info, err := files.Open(local.Disk{}, filepath.Join(clone, name))
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	root, err := os.OpenRoot(to)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	copied, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, source)
+	return errors.Join(err, copied.Chmod(info.Mode().Perm()), copied.Close(), root.Chtimes(name, time.Time{}, info.ModTime()))
 }

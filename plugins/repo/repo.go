@@ -42,17 +42,18 @@ func (c Config) Validate() error {
 
 // Plugin makes and removes the clones.
 var Plugin = kernel.Define("repo", Config{Timeout: 30 * time.Minute}, func(c *kernel.Context, config Config) error {
-	p := plugin{Config: config, checkpoints: checkpoint.Key.Use(c), jobs: store.Key.Use(c)}
+	p := plugin{Config: config, checkpoints: checkpoint.Key.Use(c), jobs: store.Key.Use(c), journal: journal.Key.Use(c)}
 	return errors.Join(
-		journal.Clone.On(c, p.onClone), journal.Forking.On(c, p.onForking), journal.Removing.On(c, onRemoving),
+		journal.Clone.On(c, p.onClone), journal.Forking.On(c, p.onForking), journal.MayRemove.On(c, p.refuseUnapplied), journal.Removing.On(c, onRemoving),
 		prompt.Sections.Add(c, "repo", describe), api.Routes.Add(c, "apply", api.Handle(p.apply)),
 	)
-}, checkpoint.Key, store.Key)
+}, checkpoint.Key, store.Key, journal.Key)
 
 type plugin struct {
 	Config
 	checkpoints *checkpoint.Checkpoints
 	jobs        store.Store
+	journal     *journal.Journal
 }
 
 func describe(s session.Settings) string {
@@ -149,7 +150,7 @@ func (p plugin) onForking(ctx context.Context, fork journal.Fork) error {
 	}
 	ctx, cancel := p.limit(ctx)
 	defer cancel()
-	return p.place(s.Workspace, func(draft string) error {
+	err := p.place(s.Workspace, func(draft string) error {
 		clone := git.Plain(draft)
 		if err := copyHistory(ctx, fork.From.Settings, draft); err != nil {
 			return err
@@ -165,16 +166,8 @@ func (p plugin) onForking(ctx context.Context, fork journal.Fork) error {
 		}
 		return p.copyFiles(ctx, fork.From, snapshot.ID(fork.Tree), draft) // last, since git may not open what a job has written
 	})
-}
-
-// applied is the file that lists the commits which a job's branch has been set to.
-func applied(s session.Settings) string {
-	return filepath.Join(filepath.Dir(s.Workspace), ".applied", filepath.Base(s.Workspace))
-}
-
-func onRemoving(_ context.Context, job session.Summary) error {
-	if job.Settings.Repo == "" {
-		return nil
+	if err != nil || fork.Tree == "" {
+		return err
 	}
-	return errors.Join(home.Discard(job.Settings.Workspace), os.RemoveAll(applied(job.Settings)))
+	return applied{Trees: []snapshot.ID{snapshot.ID(fork.Tree)}}.save(s)
 }

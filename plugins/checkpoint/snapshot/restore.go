@@ -18,12 +18,13 @@ const draft = ".belay-restoring"
 // Restored is what came of a restore.
 type Restored struct {
 	Changed int      // files and symlinks
-	Left    []string // paths that may differ from the snapshot, because they are ignored now or were then
+	Left    []string // paths that may differ from the snapshot, because they are not stored now or were not then
+	Lost    []string // paths that have been deleted, and that the snapshot does not hold
 	Failed  []string // each a path, and why it could not be restored
 }
 
 // Restore takes a directory from one snapshot, of how it stands, to another. It touches nothing that
-// either skipped, and removes nothing that the second one's .gitignore files name. If it is
+// either skipped or omitted, and removes nothing that the second one's .gitignore files name. If it is
 // interrupted, the same call finishes it. Once it returns, what it did is durable.
 func (s *Store) Restore(root string, from, to ID) (Restored, error) {
 	return s.restore(root, from, to, true)
@@ -70,12 +71,16 @@ func (r *restorer) directory(d dir, at string, from, to ID, rules *ignore.Rules)
 	if at == "/.git" {
 		rules = nil
 	}
+	// A new directory that has to stay, such as .venv, keeps the rules that hide what is left in it.
+	stays := to == "" && slices.ContainsFunc(pairs, func(p [2]Entry) bool { return p[0].Kind == Skipped })
 	_ = unix.Unlinkat(d.fd, draft, 0)
 	for _, pair := range pairs { // a name that goes comes before one that is new, which may differ only in case
 		old, want, child := pair[0], pair[1], path.Join(at, pair[0].Name)
 		switch {
-		case old.Same(want) && old.ID == want.ID, old.Kind == Absent && want.Kind == Skipped, old.Kind == Skipped && want.Kind == Absent:
-		case old.Kind == Skipped || want.Kind == Skipped || want.Kind == Absent && rules.Ignored(child, old.Kind == Dir):
+		case old.Same(want) && old.ID == want.ID, InGit(child[1:]) && (old.Kind == Skipped || want.Kind == Skipped):
+		case old.Kind == Absent && want.Kind.unknown():
+			r.Lost = append(r.Lost, child[1:])
+		case old.Kind.unknown() || want.Kind.unknown(), stays && old.Name == ".gitignore", want.Kind == Absent && rules.Ignored(child, old.Kind == Dir):
 			r.Left = append(r.Left, child[1:])
 		default:
 			if err := r.entry(d, child, old, want, rules); err != nil {

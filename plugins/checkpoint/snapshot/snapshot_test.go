@@ -141,7 +141,7 @@ func TestIgnoredFilesOutlastAChangeOfRules(t *testing.T) {
 	testkit.Check(t, err)
 	delete(want, "/app/main")
 	want["/.gitignore"] = strings.Replace(want["/.gitignore"], `notes\ncache/\n`, `.env\n*.log\nout/\n`, 1)
-	if got := listing(b.root); !maps.Equal(got, want) || !slices.Equal(done.Left, []string{".env", "notes", "out", "run.log"}) || done.Failed != nil {
+	if got := listing(b.root); !maps.Equal(got, want) || !slices.Equal(done.Left, []string{".env", "app/cache", "notes", "out", "run.log"}) || done.Failed != nil {
 		t.Fatalf("%+v\n got %q\nwant %q", done, got, want)
 	}
 }

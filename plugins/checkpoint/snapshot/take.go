@@ -23,9 +23,10 @@ import (
 
 // Source is a directory to take a snapshot of. A limit of 0 is none.
 type Source struct {
-	Root   string   // absolute, with symlinks resolved
-	Hidden []string // paths to skip
-	Refs   bool     // also store what the root's .git has checked out and staged, and its branches
+	Root    string   // absolute, with symlinks resolved
+	Hidden  []string // paths to skip
+	Refs    bool     // also store what the root's .git has checked out and staged, and its branches
+	Tracked []ID     // snapshots whose paths are stored even if they are now ignored
 
 	MaxFiles     int   // past this or MaxBytes, the snapshot fails before it has read a file
 	MaxBytes     int64 // of all files together
@@ -38,7 +39,7 @@ var ErrLimit = errors.New("which is the limit")
 // Taken is a snapshot.
 type Taken struct {
 	Tree ID
-	// Omitted are the paths that were too large or could not be read. Like ignored ones, they are [Skipped].
+	// Omitted are the paths that were too large or could not be read.
 	Omitted []string
 }
 
@@ -54,15 +55,15 @@ var refs = []string{"HEAD", "index", "packed-refs", "refs"}
 // InGit reports whether a path from the root is one that only [Source.Refs] stores.
 func InGit(path string) bool { return strings.HasPrefix(path, ".git/") }
 
-// Take stores a directory durably, for as long as its owner is not released. It skips .git, what git
-// would ignore, and pipes, sockets and devices. It reads only the files that have changed since the last snapshot.
+// Take stores a directory durably, for as long as its owner is not released. It skips .git, what git would ignore
+// other than a .gitignore, and pipes, sockets and devices. It reads only the files that have changed since the last snapshot.
 func (s *Store) Take(ctx context.Context, owner string, source Source) (Taken, error) {
 	root, err := openRoot(source.Root)
 	if err != nil {
 		return Taken{}, err
 	}
 	defer root.Close()
-	t := &taker{Source: source, store: s, began: time.Now()}
+	t := &taker{Source: source, store: s, began: time.Now(), listed: map[ID][]Entry{}}
 	disk := local.Disk{}
 	nodes, err := t.scan(ctx, root, source.Root, rules{Rules: ignore.Inherited(disk, source.Root, source.Root), index: ignore.IndexOf(disk, source.Root)}, 0)
 	if err != nil {
@@ -91,6 +92,8 @@ type taker struct {
 	began time.Time
 	files int
 	bytes int64
+
+	listed map[ID][]Entry // the directories of [Source.Tracked] that have been read
 }
 
 type node struct {
@@ -107,7 +110,32 @@ type rules struct {
 }
 
 func (t *taker) omit(e *Entry, path string) {
-	*e, t.Omitted = Entry{Name: e.Name, Kind: Skipped}, append(t.Omitted, strings.TrimPrefix(path, t.Root+"/"))
+	*e, t.Omitted = Entry{Name: e.Name, Kind: Omitted}, append(t.Omitted, strings.TrimPrefix(path, t.Root+"/"))
+}
+
+// tracks reports whether a path is stored although it is ignored.
+func (t *taker) tracks(index *ignore.Index, path string, e Entry) (bool, error) {
+	if e.Name == ".gitignore" || index.Tracks(path, e.Kind == Dir) {
+		return true, nil
+	}
+	for _, tree := range t.Tracked {
+		found := Entry{Kind: Dir, ID: tree}
+		for name := range strings.SplitSeq(strings.TrimPrefix(path[len(t.Root):], "/"), "/") {
+			entries, read := t.listed[found.inside()]
+			if !read {
+				var err error
+				if entries, err = t.store.list(found.inside()); err != nil {
+					return false, err
+				}
+				t.listed[found.inside()] = entries
+			}
+			found = find(entries, name)
+		}
+		if found.Kind.Stored() {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // scan lists what is to be stored, and reads none of it.
@@ -135,12 +163,20 @@ func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int
 		if ownGit {
 			below = rules{inGit: true}
 		}
+		wanted := !below.trackedOnly
+		if !wanted {
+			var failure error
+			if wanted, failure = t.tracks(r.index, child, n.Entry); failure != nil {
+				return nil, failure
+			}
+		}
 		switch {
 		case strings.EqualFold(name, ".git") && !ownGit, r.inGit && depth == 1 && !slices.Contains(refs, name),
-			slices.Contains(t.Hidden, child), below.trackedOnly && !r.index.Tracks(child, n.Kind == Dir):
+			slices.Contains(t.Hidden, child), !wanted:
 			n.Kind = Skipped
 		case err != nil || depth > maxDepth || n.Kind == File && stat.Size > cmp.Or(t.MaxFileBytes, largest):
 			t.omit(&n.Entry, child)
+			n.stamp = uint64(stat.Size ^ stat.Mtim.Nano())
 		case n.Kind == Dir:
 			sub, err := d.sub(name)
 			if n.Mode = modeOf(stat) &^ unix.S_IFMT; err != nil {
@@ -192,8 +228,8 @@ func (t *taker) keep(ctx context.Context, d dir, path string, nodes []node, last
 	for _, n := range nodes {
 		var unreadable error
 		switch old := find(known, n.Name); {
-		case n.Kind == Skipped:
-		case n.Kind == File && n.stamp != 0 && n.stamp == old.stamp:
+		case n.Kind.unknown():
+		case n.Kind == File && old.Kind == File && n.stamp != 0 && n.stamp == old.stamp:
 			n.ID = old.ID
 		case n.Kind == Dir:
 			var sub dir

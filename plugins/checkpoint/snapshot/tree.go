@@ -3,7 +3,6 @@ package snapshot
 import (
 	"encoding/binary"
 	"errors"
-	"path"
 	"slices"
 	"strings"
 )
@@ -17,8 +16,15 @@ const (
 	File
 	Link
 	Dir
-	Skipped // it was there, and was not stored
+	Skipped // it was there, and is not of what is stored
+	Omitted // it would have been stored, but was too large or could not be read
 )
+
+// Stored reports whether a snapshot holds what an entry of this kind stands for.
+func (k Kind) Stored() bool { return k == File || k == Link || k == Dir }
+
+// unknown reports whether something was there, of which a snapshot holds only the name.
+func (k Kind) unknown() bool { return k == Skipped || k == Omitted }
 
 // Entry is a name in a directory.
 type Entry struct {
@@ -27,7 +33,7 @@ type Entry struct {
 	Mode uint32 // the permissions, with the setuid, setgid and sticky bits
 	ID   ID
 
-	stamp uint64 // of its size, inode and times, or 0 if those could stay the same through a change
+	stamp uint64 // of its size, inode and times, or 0 if those could stay the same through a change; if it is omitted, of its size and mtime
 }
 
 // Same reports whether two entries are alike, leaving aside what a directory holds.
@@ -94,34 +100,4 @@ func (s *Store) pairs(from, to ID) (pairs [][2]Entry, err error) {
 		}
 	}
 	return pairs, err
-}
-
-// Change is a path that differs between two snapshots.
-type Change struct {
-	Path     string
-	Old, New Entry
-}
-
-// Changes compares two snapshots. Of a path that either has skipped, nothing is known, and it is left out.
-func (s *Store) Changes(from, to ID) (changes []Change, err error) {
-	var compare func(dir string, from, to ID) error
-	compare = func(dir string, from, to ID) error {
-		if from == to {
-			return nil
-		}
-		pairs, err := s.pairs(from, to)
-		for _, pair := range pairs {
-			c := Change{path.Join(dir, pair[0].Name), pair[0], pair[1]}
-			if err != nil || c.Old.Kind == Skipped || c.New.Kind == Skipped {
-				continue
-			}
-			if !c.Old.Same(c.New) {
-				changes = append(changes, c)
-			}
-			err = compare(c.Path, c.Old.inside(), c.New.inside())
-		}
-		return err
-	}
-	err = compare("", from, to)
-	return changes, err
 }
