@@ -42,7 +42,7 @@ func rewindCommand() *cobra.Command {
 			return err
 		}
 		for _, path := range done.Left {
-			fmt.Fprintln(os.Stderr, "Left alone, since it is or was ignored:", view.Line(path, 500))
+			fmt.Fprintln(os.Stderr, "Left alone, since it is a .git, too large or ignored:", view.Line(path, 500))
 		}
 		for _, failure := range done.Failed {
 			fmt.Fprintln(os.Stderr, "Could not restore", view.Line(failure, 500))
@@ -55,7 +55,7 @@ func rewindCommand() *cobra.Command {
 	})
 	command.Flags().IntVar(&r.To, "to", 0, "go back to before this `turn`")
 	command.Flags().BoolVar(&r.Undo, "undo", false, "go back to before the last rewind")
-	command.Flags().BoolVar(&r.Force, "force", false, "overwrite changes made since the job's last checkpoint")
+	command.Flags().BoolVar(&r.Force, "force", false, "overwrite changes made outside the job's turns")
 	command.MarkFlagsMutuallyExclusive("to", "undo")
 	return command
 }
