@@ -145,7 +145,7 @@ func hold(ctx context.Context, job *journal.Job, turn int, pause *session.Paused
 		if !s.Open() || s.Cancelling || s.Pause != nil && s.Pause.Until.IsZero() {
 			return nil, nil
 		} else if s.Pause != nil { // its timer would end in nothing
-			return []session.Data{&session.Resumed{}, pause}, nil
+			return []session.Data{&session.Resumed{}, pause}, nil //nolint:nilerr // a pause is an error only when it is returned as one
 		}
 		return []session.Data{pause}, nil
 	})

@@ -47,7 +47,7 @@ func (config Config) Validate() error {
 func Plugin(name string, shipped bool, rows []kernel.Row) kernel.Plugin {
 	return kernel.Define("preset", Config{}, func(c *kernel.Context, config Config) error {
 		scope := c.Scope().Child()
-		own := kernel.Inline("(settings)", func(own *kernel.Context) error { return config.apply(own) })
+		own := kernel.Inline("(settings)", config.apply)
 		return errors.Join(
 			kernel.Verify.On(c, func(_ context.Context, global *kernel.Scope) error {
 				if err := errors.Join(config.checkNames(global, shipped), config.Rules.CheckNames(global)); err != nil {

@@ -85,13 +85,13 @@ func restore(under, merged reflect.Value, set place) {
 	case merged.Kind() == reflect.Struct:
 		for field, value := range merged.Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-			if inner := set.at([]string{key}); !value.CanSet() {
-				continue
-			} else if key == "" { // inline
+			switch inner := set.at([]string{key}); {
+			case !value.CanSet():
+			case key == "": // inline
 				restore(under.FieldByIndex(field.Index), value, set)
-			} else if inner.node == nil {
+			case inner.node == nil:
 				value.Set(under.FieldByIndex(field.Index))
-			} else {
+			default:
 				restore(under.FieldByIndex(field.Index), value, inner)
 			}
 		}

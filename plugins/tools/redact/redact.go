@@ -40,9 +40,10 @@ func (r redactor) guard(_ context.Context, call *tools.Call) (string, error) {
 	}
 	var added, removed string
 	for line := range strings.Lines(call.Action.Diff) {
-		if line[0] == '+' {
+		switch line[0] {
+		case '+':
 			added += line
-		} else if line[0] == '-' {
+		case '-':
 			removed += line
 		}
 	}
