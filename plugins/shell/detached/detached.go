@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -58,6 +59,12 @@ func Start(dir string, argv []string) (runner.Link, error) {
 	link, err := open(dir)
 	if err != nil {
 		return nil, err
+	}
+	// Under nohup, or a script's &, commands would inherit these as ignored. A caught signal is not inherited.
+	for _, each := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(each) {
+			signal.Notify(make(chan os.Signal, 1), each)
+		}
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = "/", []string{}
