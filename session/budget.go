@@ -55,7 +55,7 @@ type Measure struct {
 const BytesPerToken = 4
 
 func (d *Usage) apply(s *State, e Event) error {
-	tokens := d.PromptTokens + d.CompletionTokens
+	tokens := d.Total()
 	if !d.Aside {
 		s.Last, tokens = Measure{s.Step.Bytes, *d}, cmp.Or(tokens, s.Size()/BytesPerToken)
 	}
@@ -73,6 +73,9 @@ func (d *Usage) apply(s *State, e Event) error {
 	s.Day.CostUSD += d.Cost()
 	return nil
 }
+
+// Total is the tokens of the prompt and the completion together.
+func (d Usage) Total() int { return d.PromptTokens + d.CompletionTokens }
 
 // Cost is the cost, or 0 if it is not known.
 func (d Usage) Cost() float64 {

@@ -64,7 +64,7 @@ func (s Summary) NeedsPerson() bool {
 func (s *State) Summary() Summary {
 	sum := Summary{
 		ID: s.ID, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
-		Context: s.Last.PromptTokens + s.Last.CompletionTokens, Processes: len(s.Running()), Budget: s.Budget, Worked: s.Worked, Day: s.Day,
+		Context: s.Last.Total(), Processes: len(s.Running()), Budget: s.Budget, Worked: s.Worked, Day: s.Day,
 		Todos: s.Todos, ForkOf: s.History.ForkOf, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
 	}
 	switch end := s.Turn.End; {

@@ -26,7 +26,7 @@ func List(w io.Writer, jobs []session.Summary) error {
 		if job.Reason != "" && job.Status != session.StatusCancelled {
 			task += " [" + Line(job.Reason, 120) + "]"
 		}
-		tokens := count(job.Usage.PromptTokens + job.Usage.CompletionTokens)
+		tokens := count(job.Usage.Total())
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n",
 			job.ID, job.Status, Duration(time.Since(job.Created)), job.Steps, tokens, cached(job.Usage), cost(job.Usage), task)
 	}

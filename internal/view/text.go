@@ -165,7 +165,7 @@ func cost(u session.Usage) string {
 // spent says what a job has used.
 func spent(job session.Summary) string {
 	usage := job.Usage
-	parts := []string{english.Plural(job.Steps, "step", ""), count(usage.PromptTokens+usage.CompletionTokens) + " tokens"}
+	parts := []string{english.Plural(job.Steps, "step", ""), count(usage.Total()) + " tokens"}
 	if usage.CachedTokens > 0 {
 		parts[1] += " (" + cached(usage) + " cached)"
 	}

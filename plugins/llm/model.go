@@ -36,7 +36,7 @@ func Known(scope *kernel.Scope, name string) Model {
 // Billed returns what a failed request cost, if the service counted it.
 func (f *Failure) Billed(scope *kernel.Scope, req Request) (session.Usage, bool) {
 	reply := Reply{Usage: f.Usage}
-	if f.Usage.PromptTokens+f.Usage.CompletionTokens == 0 && f.Usage.Cost() == 0 {
+	if f.Usage.Total() == 0 && f.Usage.Cost() == 0 {
 		return f.Usage, false
 	}
 	Price(scope, req, &reply)
@@ -50,7 +50,7 @@ func Price(scope *kernel.Scope, req Request, reply *Reply) {
 	if usage.CostUSD != nil || !model.Priced() {
 		return
 	}
-	if usage.PromptTokens+usage.CompletionTokens == 0 {
+	if usage.Total() == 0 {
 		usage.PromptTokens = req.Size() / session.BytesPerToken
 		for _, m := range req.Messages {
 			usage.PromptTokens += m.Size() / session.BytesPerToken

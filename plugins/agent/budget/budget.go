@@ -113,7 +113,7 @@ func (b *budget) check(ctx context.Context, job *journal.Job, newStep bool) erro
 	err := job.Read(ctx, func(s *session.State) {
 		p = position{
 			limits: s.Budget, used: session.Budget{Steps: s.Steps, Tokens: s.Tokens, CostUSD: s.Usage.Cost(), Time: s.Worked},
-			nextTokens: s.Last.PromptTokens + s.Last.CompletionTokens, nextCost: s.Last.Cost(), day: s.Day,
+			nextTokens: s.Last.Total(), nextCost: s.Last.Cost(), day: s.Day,
 		}
 		if s.Last.Bytes > 0 { // a step resends the last one, and what has been added since
 			p.nextTokens = p.nextTokens * s.Size() / s.Last.Bytes
