@@ -24,6 +24,7 @@ type Asked struct {
 	ID        string          `json:"id"`
 	Kind      RequestKind     `json:"kind"`
 	Key       CallKey         `json:"call"`
+	Job       string          `json:"job,omitempty"` // the subagent that asks, if it is not the job itself
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments"`
 	Expires   time.Time       `json:"expires,omitzero"`

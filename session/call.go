@@ -48,6 +48,8 @@ type ToolCall struct {
 	ID        string  `json:"id"` // as the model knows it
 	Name      string  `json:"name"`
 	Arguments string  `json:"arguments"`
+	// Within is the call whose script made this one, if one did. The model does not see such a call.
+	Within CallKey `json:"within,omitempty"`
 }
 
 func (*ToolCall) EventType() string { return "tool/call" }
@@ -117,9 +119,10 @@ func (d *ToolAttached) apply(s *State, e Event) error {
 	return nil
 }
 
-// Outcome is what a call came to. The model sees only Text.
+// Outcome is what a call came to. The model sees only Text and Images.
 type Outcome struct {
 	Text          string            `json:"text"`
+	Images        []Image           `json:"images,omitempty"`
 	IsError       bool              `json:"is_error,omitempty"` // the tool could not do it; a non-zero exit is not an error
 	Unknown       bool              `json:"unknown,omitempty"`  // it started, and nobody can tell how it ended
 	ConcludesTurn bool              `json:"concludes_turn,omitempty"`
@@ -151,7 +154,7 @@ func (d *ToolResult) apply(s *State, e Event) error {
 		return ErrStale
 	}
 	call.Result, s.Step.Moved = d, e.Time
-	call.message = &Message{Seq: e.Seq, Role: Tool, Key: d.Key, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text}}
+	call.message = &Message{Seq: e.Seq, Role: Tool, Key: d.Key, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text, Images: d.Images}}
 	s.Results[d.Key] = e.Seq
 	maps.Copy(s.Files, d.Files)
 	if d.Todos != nil {

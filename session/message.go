@@ -32,13 +32,20 @@ type Message struct {
 // FromPerson reports whether a person said it.
 func (m *Message) FromPerson() bool { return m.Role == User && m.Fact == "" && !m.Remark }
 
-// Content is the body of a message. Only the assistant's has more than Text.
+// Content is the body of a message. Only a tool's has images, and only the assistant's has the rest.
 type Content struct {
 	Text      string      `json:"text"`
+	Images    []Image     `json:"images,omitempty"`
 	Reasoning string      `json:"reasoning,omitempty"`
 	Calls     []ModelCall `json:"calls,omitempty"`
 	// Opaque is what the provider must be given back, in a form of the provider's choosing.
 	Opaque json.RawMessage `json:"opaque,omitempty"`
+}
+
+// Image is a picture that a tool shows to the model.
+type Image struct {
+	MediaType string `json:"media_type"` // image/png, image/jpeg, image/gif or image/webp
+	Data      []byte `json:"data"`
 }
 
 // ModelCall is a tool call as the model wrote it.

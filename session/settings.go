@@ -29,6 +29,8 @@ type Settings struct {
 	FallbackModels []string `json:"fallback_models,omitempty"`
 	ContextWindow  int      `json:"context_window,omitempty"` // in tokens; 0 if not known
 
+	Parent string `json:"parent,omitempty"` // the job whose subagent this is
+
 	Until  string `json:"until,omitempty"` // a command that must pass for a turn to complete
 	Budget Budget `json:"budget,omitzero"` // as it was submitted
 

@@ -45,6 +45,7 @@ type Summary struct {
 	Day       Day           `json:"day,omitzero"`
 	Processes int           `json:"processes,omitempty"` // that are running in the background
 	Todos     []Todo        `json:"todos,omitempty"`
+	Subagents []Subagent    `json:"subagents,omitempty"` // of the latest step
 	ForkOf    string        `json:"fork_of,omitempty"`
 	Settings  Settings      `json:"settings"`
 	Created   time.Time     `json:"created"`

@@ -6,6 +6,7 @@ patch:
       - {id: credentials, name: credentials-file}
       - {id: relay, name: relay}
       - {id: api, name: api}
+      - {id: page, name: page}
       - {id: schedules, name: schedules}
       - {id: doctor, name: doctor}
 

@@ -21,6 +21,7 @@ import (
 	"github.com/belay-harness/belay/plugins/llm/models"
 	"github.com/belay-harness/belay/plugins/llm/openai"
 	"github.com/belay-harness/belay/plugins/notify"
+	"github.com/belay-harness/belay/plugins/page"
 	"github.com/belay-harness/belay/plugins/policy"
 	"github.com/belay-harness/belay/plugins/prompt/base"
 	"github.com/belay-harness/belay/plugins/prompt/instructions"
@@ -49,7 +50,7 @@ import (
 // Plugins returns them all.
 func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
-		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, schedule.Plugin, basic.Plugin,
+		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, page.Plugin, schedule.Plugin, basic.Plugin,
 		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
