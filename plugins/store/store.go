@@ -20,14 +20,15 @@ var Key = kernel.NewKey[Store]("store")
 const Fixed = "it holds the logs of the jobs"
 
 var (
-	// ErrConflict means that the log does not end where a batch begins.
-	ErrConflict = errors.New("the log has grown since it was read")
+	// ErrConflict means that the log does not end where a batch begins, or that a record has another version.
+	ErrConflict = errors.New("it has changed since it was read")
 	// ErrNotFound means that there is no such job.
 	ErrNotFound = errors.New("no such job")
 )
 
-// Store keeps logs, the latest summary of each, and an outbox.
+// Store keeps logs, the latest summary of each, an outbox, and records.
 type Store interface {
+	Records
 	// ID is the same for as long as the stored data lasts.
 	ID() string
 	// Append commits the whole batch or none of it, and survives power loss once
@@ -43,6 +44,10 @@ type Store interface {
 	Job(ctx context.Context, id string) (session.Summary, error)
 	// Jobs returns summaries, the newest job first.
 	Jobs(context.Context, Query) ([]session.Summary, error)
+	// Page is Jobs, with where to go on from if the query's limit left any out.
+	Page(context.Context, Query) (Page, error)
+	// Count counts the jobs that a query selects, whatever its limit.
+	Count(context.Context, Query) (int, error)
 	// Outbox returns a topic's letters, the oldest first.
 	Outbox(ctx context.Context, topic string) ([]Letter, error)
 	// Delivered takes a letter out of the outbox, if it is still there.
@@ -65,11 +70,4 @@ type Letter struct {
 	Topic string
 	Job   string
 	Seq   int64
-}
-
-// Query selects jobs. The zero value selects all.
-type Query struct {
-	Prefix   string // of the id
-	Statuses []session.Status
-	Limit    int
 }

@@ -2,6 +2,7 @@
 //
 //	store.json                      the format, and the store's id
 //	index                           where each log ended: a cache, which can be removed
+//	records.json                    every record
 //	jobs/ID/0000000001.jsonl.zst    a closed segment, named by its first event
 //	jobs/ID/0000000812.jsonl        the open segment
 //
@@ -19,7 +20,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -73,6 +73,9 @@ type Store struct {
 	tips   map[string]tip  // of the jobs that exist, for reading without waiting on a log
 	posted map[string]bool // the jobs that have letters
 	stale  map[string]bool // those that have changed since the index was saved
+
+	listed  listings
+	records records
 }
 
 func (s *Store) ID() string { return s.id }
@@ -190,6 +193,7 @@ func (s *Store) Remove(ctx context.Context, job string) error {
 		delete(s.posted, job)
 		s.stale[job] = true
 		s.mu.Unlock()
+		s.listed.forget(job)
 		return errors.Join(home.SyncDir(s.path(jobsDir)), os.RemoveAll(trash))
 	})
 }
@@ -223,28 +227,6 @@ func (s *Store) Job(_ context.Context, id string) (summary session.Summary, err 
 	}
 	err = json.Unmarshal(t.Head.Summary, &summary)
 	return summary, err
-}
-
-func (s *Store) Jobs(_ context.Context, q store.Query) ([]session.Summary, error) {
-	var heads []head
-	s.mu.Lock()
-	for id, t := range s.tips {
-		if strings.HasPrefix(id, q.Prefix) && (len(q.Statuses) == 0 || slices.Contains(q.Statuses, t.Head.Status)) {
-			heads = append(heads, t.Head)
-		}
-	}
-	s.mu.Unlock()
-	slices.SortFunc(heads, func(a, b head) int { return cmp.Compare(b.Order, a.Order) })
-	if q.Limit > 0 {
-		heads = heads[:min(len(heads), q.Limit)]
-	}
-	jobs := make([]session.Summary, len(heads))
-	for i, h := range heads {
-		if err := json.Unmarshal(h.Summary, &jobs[i]); err != nil {
-			return nil, fmt.Errorf("read the summary of job %s: %w", h.Job, err)
-		}
-	}
-	return jobs, nil
 }
 
 func (s *Store) Outbox(_ context.Context, topic string) ([]store.Letter, error) {

@@ -28,6 +28,7 @@ const (
 
 	identityFile = "store.json"
 	indexFile    = "index"
+	recordsFile  = "records.json"
 	jobsDir      = "jobs"
 	trashDir     = "removed"
 
@@ -57,7 +58,7 @@ func Open(config Config) (*Store, error) {
 	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		err = fmt.Errorf("cannot lock %s (only one daemon can use it): %w", config.Path, err)
 	} else if err = s.identify(); err == nil {
-		err = s.findJobs()
+		err = cmp.Or(s.records.load(s.path(recordsFile)), s.findJobs())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.unlock())

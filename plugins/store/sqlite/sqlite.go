@@ -44,6 +44,9 @@ var migrations = []migrate.Step{migrate.SQL(`
 		job INTEGER NOT NULL, seq INTEGER NOT NULL, type TEXT NOT NULL, time INTEGER NOT NULL, data TEXT NOT NULL,
 		PRIMARY KEY (job, seq));
 	CREATE TABLE outbox (topic TEXT NOT NULL, job TEXT NOT NULL, seq INTEGER NOT NULL);
+`), addListings, migrate.SQL(`
+	CREATE TABLE records (
+		version INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, key TEXT NOT NULL, value BLOB, UNIQUE (kind, key));
 `)}
 
 // pageBytes is the size at which a read of events stops.
@@ -161,38 +164,6 @@ func (s *Store) Event(ctx context.Context, job string, seq int64) (session.Event
 		return e, fmt.Errorf("read event %d of job %s: %w", seq, job, err)
 	}
 	return e, nil
-}
-
-func (s *Store) Job(ctx context.Context, id string) (session.Summary, error) {
-	jobs, err := s.summaries(ctx, `SELECT summary FROM jobs WHERE id = ?`, id)
-	if err != nil || len(jobs) == 0 {
-		return session.Summary{}, cmp.Or(err, fmt.Errorf("%w: %s", store.ErrNotFound, id))
-	}
-	return jobs[0], nil
-}
-
-func (s *Store) Jobs(ctx context.Context, q store.Query) ([]session.Summary, error) {
-	statuses, err := json.Marshal(q.Statuses)
-	if err != nil {
-		return nil, err
-	}
-	return s.summaries(ctx, `
-		SELECT summary FROM jobs
-		WHERE id >= ?1 AND id < ?1 || char(1114111) AND (?2 OR status IN (SELECT value FROM json_each(?3)))
-		ORDER BY n DESC LIMIT ?4`, q.Prefix, len(q.Statuses) == 0, string(statuses), cmp.Or(q.Limit, -1))
-}
-
-func (s *Store) summaries(ctx context.Context, query string, args ...any) ([]session.Summary, error) {
-	jobs := []session.Summary{}
-	err := s.each(ctx, func(rows *sql.Rows) (bool, error) {
-		var encoded sql.RawBytes
-		jobs = append(jobs, session.Summary{})
-		if err := rows.Scan(&encoded); err != nil {
-			return false, err
-		}
-		return true, json.Unmarshal(encoded, &jobs[len(jobs)-1])
-	}, query, args...)
-	return jobs, err
 }
 
 func (s *Store) Outbox(ctx context.Context, topic string) ([]store.Letter, error) {

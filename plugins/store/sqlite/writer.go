@@ -132,16 +132,20 @@ func (tx *transaction) exec(query string, args ...any) error {
 
 func (tx *transaction) append(batch store.Batch, summary string) error {
 	after := batch.Events[0].Seq - 1
-	query := `UPDATE jobs SET seq = ?2 + ?3, status = ?4, summary = ?5 WHERE id = ?1 AND seq = ?2 RETURNING n`
+	query := `UPDATE jobs SET seq = ?2 + ?3, status = ?4, summary = ?5, needs_person = ?6, parent = ?7, words = ?8
+		WHERE id = ?1 AND seq = ?2 RETURNING n`
 	if after == 0 {
-		query = `INSERT OR IGNORE INTO jobs (id, seq, status, summary) VALUES (?1, ?2 + ?3, ?4, ?5) RETURNING n`
+		query = `INSERT OR IGNORE INTO jobs (id, seq, status, summary, needs_person, parent, words)
+			VALUES (?1, ?2 + ?3, ?4, ?5, ?6, ?7, ?8) RETURNING n`
 	}
 	stmt, err := tx.prepare(query)
 	if err != nil {
 		return err
 	}
 	var job int64
-	row := stmt.QueryRowContext(context.Background(), batch.Summary.ID, after, len(batch.Events), string(batch.Summary.Status), summary)
+	listing := store.ListingOf(batch.Summary)
+	row := stmt.QueryRowContext(context.Background(),
+		listing.ID, after, len(batch.Events), string(listing.Status), summary, listing.NeedsPerson, listing.Parent, listing.Words)
 	if err := row.Scan(&job); errors.Is(err, sql.ErrNoRows) {
 		return store.ErrConflict
 	} else if err != nil {

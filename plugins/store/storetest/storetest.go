@@ -22,12 +22,16 @@ type Open func(t *testing.T, dir string) (s store.Store, closeStore func() error
 // Run runs the suite.
 func Run(t *testing.T, open Open) {
 	for name, test := range map[string]func(*testing.T, store.Store){
-		"a batch lands only at the end of the log":         onlyAtTheEnd,
-		"a repeated batch changes nothing":                 repeated,
-		"one of many racing writers wins":                  racing,
-		"a large log is read in pages":                     pages,
-		"jobs are listed by prefix and status":             listing,
-		"a removed job leaves nothing, and its id is free": removing,
+		"a batch lands only at the end of the log":             onlyAtTheEnd,
+		"a repeated batch changes nothing":                     repeated,
+		"one of many racing writers wins":                      racing,
+		"a large log is read in pages":                         pages,
+		"jobs are listed by prefix and status":                 listing,
+		"a removed job leaves nothing, and its id is free":     removing,
+		"jobs are found by words, parent and need":             searching,
+		"paging misses and repeats nothing":                    paging,
+		"a record changes only from the version that was read": swapping,
+		"one of many racing writers gets a record":             racingForRecord,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, closeStore := open(t, t.TempDir())
@@ -36,6 +40,7 @@ func Run(t *testing.T, open Open) {
 		})
 	}
 	t.Run("all is there after reopening", func(t *testing.T) { reopening(t, open) })
+	t.Run("records and their versions outlast reopening", func(t *testing.T) { reopeningRecords(t, open) })
 }
 
 // Batch makes a batch of notices, which follow the event at after.
@@ -130,11 +135,7 @@ func listing(t *testing.T, s store.Store) {
 		"Ab b a_c ab ": {}, "a_c ab ": {Prefix: "a"}, "a_c ": {Prefix: "a_"}, "b ab ": {Statuses: session.Unfinished}, "Ab ": {Limit: 1}, "": {Prefix: "z"},
 	} {
 		jobs, err := s.Jobs(t.Context(), query)
-		got := ""
-		for _, job := range jobs {
-			got += job.ID + " "
-		}
-		equal(t, want)(got, err)
+		equal(t, want)(ids(jobs), err)
 	}
 }
 
