@@ -62,6 +62,20 @@ func (r Registry[T]) Keep(c *Context, names ...string) error {
 	return c.register(r.slot, &entry{name: "others", mask: true, only: append([]string{}, names...)})
 }
 
+// Masked reports whether an item of that name in the scope from, which s inherits, would be hidden from s.
+func (r Registry[T]) Masked(s, from *Scope, name string) bool {
+	s.tree.mu.RLock()
+	defer s.tree.mu.RUnlock()
+	for l := s.layer; l != nil && l != from.layer; l = l.parent {
+		for _, e := range l.slots[r.slot] {
+			if e.mask && e.concerns(name) && e.seenIn(s.generation()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Find returns the nearest item of that name.
 func (r Registry[T]) Find(s *Scope, name string) (T, bool) { return find[T](s, r.slot, name) }
 

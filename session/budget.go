@@ -33,6 +33,8 @@ type Usage struct {
 	CompletionTokens int      `json:"completion_tokens"`
 	CachedTokens     int      `json:"cached_tokens"`
 	CostUSD          *float64 `json:"cost_usd"` // nil if the model has no known price
+	// CacheWrites is how many of the prompt's tokens were written to a cache, which can cost more.
+	CacheWrites int `json:"cache_write_tokens,omitempty"`
 	// Aside marks a request that was not a step's, such as for a summary.
 	Aside bool `json:"aside,omitempty"`
 }
@@ -63,6 +65,7 @@ func (d *Usage) apply(s *State, e Event) error {
 	s.Usage.PromptTokens += d.PromptTokens
 	s.Usage.CompletionTokens += d.CompletionTokens
 	s.Usage.CachedTokens += d.CachedTokens
+	s.Usage.CacheWrites += d.CacheWrites
 	if d.CostUSD == nil {
 		return nil
 	}

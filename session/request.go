@@ -11,6 +11,8 @@ type Header struct {
 	Model  string     `json:"model"`
 	System string     `json:"system"`
 	Tools  []ToolSpec `json:"tools"`
+	// TextOnly gives the model a note in place of each image.
+	TextOnly bool `json:"text_only,omitempty"`
 }
 
 // ToolSpec describes a tool to the model.

@@ -144,7 +144,7 @@ func (p policy) judge(ctx context.Context, call *tools.Call) (judge, error) {
 }
 
 func (j judge) rule() tools.Ruling {
-	own := j.rules.about(j.Name, j.Action.Effect)
+	own := j.rules.where(func(r rule) bool { return r.about(j.Name, j.Action.Effect) || r.names(j.Action.FullName) })
 	if r, ok := own.deny.first(rule.bare); ok {
 		return deniedBy(r)
 	}
@@ -154,7 +154,7 @@ func (j judge) rule() tools.Ruling {
 		return j.command(own)
 	case tools.Reads, tools.Writes:
 		ruling = j.file(own)
-	case tools.Internal, tools.External:
+	case tools.Internal, tools.External, tools.Observes:
 		ruling = j.tool(own)
 	}
 	return tools.Stricter(ruling, j.grants(j.Action.Grants))
@@ -168,7 +168,7 @@ func (j judge) tool(own ruleSet) tools.Ruling {
 	if r, ok := own.ask.first(rule.bare); ok {
 		return askedBy(r, j.Name)
 	}
-	if _, ok := own.allow.first(rule.bare); ok || j.Action.Effect == tools.Internal {
+	if _, ok := own.allow.first(rule.bare); ok || j.Action.Effect == tools.Internal || j.Action.Effect == tools.Observes {
 		return allowed
 	}
 	return asks(j.Name+" acts outside the sandbox", j.Name)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/belay-harness/belay/internal/suggest"
 	"github.com/belay-harness/belay/kernel"
@@ -81,6 +82,9 @@ func (config Config) checkNames(global *kernel.Scope, shipped bool) error {
 		names = append(names, tool.Spec.Name)
 	}
 	for _, name := range slices.Concat(config.Hide, config.Tools) {
+		if strings.HasPrefix(name, "mcp__") { // not known until its server has started
+			continue
+		}
 		if hint := suggest.Hint(name, names); !slices.Contains(names, name) && (slices.Contains(config.Hide, name) || hint != "" && !shipped) {
 			return fmt.Errorf("there is no tool %q%s", name, hint)
 		}

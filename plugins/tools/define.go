@@ -10,6 +10,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -155,8 +156,8 @@ func (body Body[A]) with(args A) kernel.Next[*Call, session.Outcome] {
 }
 
 // Safe reports whether a call may overlap with other safe calls. One that cannot run may not.
-func Safe(scope *kernel.Scope, call session.ToolCall) (safe bool) {
-	tool, found := Registry.Find(scope, call.Name)
+func Safe(job *journal.Job, call session.ToolCall) (safe bool) {
+	tool, found := Find(job, call.Name)
 	return found && kernel.Contain(func() error {
 		bound, err := tool.Bind(call.Arguments)
 		safe = err == nil && bound.Safe

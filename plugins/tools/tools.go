@@ -96,14 +96,16 @@ const (
 	Reads                  // reads Path, or what lies under it
 	Writes                 // writes Path
 	Runs                   // runs Command
+	Observes               // reads something outside the sandbox, and changes nothing
 )
 
 // Action is what a call would do, resolved: what the policy judges and an approver sees.
 type Action struct {
-	Effect  Effect
-	Path    string // absolute, with symlinks resolved as far as it exists
-	Diff    string // of a write
-	Command string
-	Grants  []session.Grant // what it needs beyond the job's authority; at Run, all that it was given
-	Reason  string          // the model's, for the grants
+	Effect   Effect
+	Path     string // absolute, with symlinks resolved as far as it exists
+	Diff     string // of a write
+	Command  string
+	Grants   []session.Grant // what it needs beyond the job's authority; at Run, all that it was given
+	Reason   string          // the model's, for the grants
+	FullName string          // of a tool whose name is an alias; a rule may use either
 }

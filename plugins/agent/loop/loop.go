@@ -195,7 +195,7 @@ func fail(ctx context.Context, m moment, cause error, closing []session.Data) er
 func schedule(job *journal.Job, calls []session.ToolCall) (groups [][]session.CallKey) {
 	joinable := false
 	for _, call := range calls {
-		safe := tools.Safe(job.Scope, call)
+		safe := tools.Safe(job, call)
 		if !safe || !joinable {
 			groups = append(groups, nil)
 		}

@@ -80,7 +80,7 @@ func (m moment) draft(ctx context.Context) (llm.Provider, session.Header, error)
 	if err := kernel.Contain(func() error { header.System = prompt.System(m.Job); return nil }); err != nil {
 		return nil, header, fmt.Errorf("assemble the system prompt: %w", err)
 	}
-	for _, tool := range tools.Registry.All(m.Scope) {
+	for _, tool := range tools.All(m.Job) {
 		header.Tools = append(header.Tools, tool.Spec)
 	}
 	header, err := agent.Request.Run(ctx, m.Scope, agent.Draft{Job: m.Job, Header: header}, func(_ context.Context, d agent.Draft) (session.Header, error) {
@@ -90,7 +90,7 @@ func (m moment) draft(ctx context.Context) (llm.Provider, session.Header, error)
 }
 
 func sameHeader(a, b session.Header) bool {
-	return a.Model == b.Model && a.System == b.System && slices.EqualFunc(a.Tools, b.Tools, func(a, b session.ToolSpec) bool {
+	return a.Model == b.Model && a.TextOnly == b.TextOnly && a.System == b.System && slices.EqualFunc(a.Tools, b.Tools, func(a, b session.ToolSpec) bool {
 		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Parameters, b.Parameters)
 	})
 }

@@ -70,7 +70,7 @@ func take(ctx context.Context, job *journal.Job, key session.CallKey) (*attempt,
 
 func (a *attempt) bind() (err error) {
 	var found bool
-	if a.tool, found = tools.Registry.Find(a.Job.Scope, a.Name); !found {
+	if a.tool, found = tools.Find(a.Job, a.Name); !found {
 		return fmt.Errorf("there is no tool named %.100q", a.Name)
 	}
 	if a.bound, err = a.tool.Bind(a.recorded.Arguments); err == nil {
