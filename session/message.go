@@ -46,6 +46,8 @@ type Content struct {
 type Image struct {
 	MediaType string `json:"media_type"` // image/png, image/jpeg, image/gif or image/webp
 	Data      []byte `json:"data"`
+	Width     int    `json:"width,omitempty"`
+	Height    int    `json:"height,omitempty"`
 }
 
 // ModelCall is a tool call as the model wrote it.

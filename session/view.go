@@ -1,15 +1,22 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
 
-// Size is about how many bytes a message adds to a request.
+// pixelsPerToken is about what services count for an image.
+const pixelsPerToken = 750
+
+// Size is about how many bytes a message adds to a request. An image counts as text of as many tokens would.
 func (m *Message) Size() int {
 	size := 40 + len(m.Text) + len(m.Reasoning)
 	for _, call := range m.Calls {
 		size += 70 + len(call.Arguments)
+	}
+	for _, image := range m.Images {
+		size += BytesPerToken * (100 + cmp.Or(image.Width*image.Height, 1<<20)/pixelsPerToken)
 	}
 	return size
 }
@@ -104,7 +111,7 @@ func (d *Compacted) apply(s *State, e Event) error {
 	return nil
 }
 
-// Pruned hides the long tool results among the first messages.
+// Pruned hides the images and the long tool results among the first messages.
 type Pruned struct{ Prefix }
 
 func (*Pruned) EventType() string { return "context/pruned" }
@@ -121,11 +128,20 @@ func (d *Pruned) apply(s *State, _ Event) error {
 	return nil
 }
 
+// worthPruning is the length from which a text is well over that of the note in its place.
+const worthPruning = 300
+
 // Pruned is what the model sees of a message once it has been pruned.
 func (m *Message) Pruned() *Message {
-	if m.Role != Tool || len(m.Text) < 300 {
+	if m.Role != Tool || len(m.Text) < worthPruning && len(m.Images) == 0 {
 		return m
 	}
-	text := fmt.Sprintf("[%d bytes removed to save room; read_output has them as %s]", len(m.Text), m.Key)
+	text := m.Text
+	if len(text) >= worthPruning {
+		text = fmt.Sprintf("[%d bytes removed to save room; read_output has them as %s]", len(m.Text), m.Key)
+	}
+	if len(m.Images) > 0 {
+		text += "\n[Images removed to save room; read_output has them as " + string(m.Key) + "]"
+	}
 	return &Message{Seq: m.Seq, Role: Tool, Key: m.Key, CallID: m.CallID, IsError: m.IsError, Content: Content{Text: text}}
 }

@@ -27,6 +27,57 @@ patch:
           model: deepseek-flash
           key_variable: DEEPSEEK_API_KEY
           endpoint_variable: DEEPSEEK_BASE_URL
+          dialect: deepseek
+      - id: anthropic
+        name: llm-anthropic
+        config:
+          name: anthropic
+          endpoint: https://api.anthropic.com
+          model: claude-sonnet-5-5
+          key_variable: ANTHROPIC_API_KEY
+          endpoint_variable: ANTHROPIC_BASE_URL
+      - id: gemini
+        name: llm-openai
+        config:
+          name: gemini
+          endpoint: https://generativelanguage.googleapis.com/v1beta/openai
+          model: gemini-3.8-flash
+          key_variable: GEMINI_API_KEY
+          endpoint_variable: GEMINI_BASE_URL
+          dialect: gemini
+      - id: openrouter
+        name: llm-openai
+        config:
+          name: openrouter
+          endpoint: https://openrouter.ai/api/v1
+          model: openai/gpt-5
+          key_variable: OPENROUTER_API_KEY
+          endpoint_variable: OPENROUTER_BASE_URL
+      # These are taken only by name: the first has the variables of openai, which comes before it.
+      - id: openai-responses
+        name: llm-responses
+        config:
+          name: openai-responses
+          endpoint: https://api.openai.com/v1
+          model: gpt-5
+          key_variable: OPENAI_API_KEY
+          endpoint_variable: OPENAI_BASE_URL
+      - id: ollama
+        name: llm-openai
+        config:
+          name: ollama
+          endpoint: http://localhost:11434/v1
+          key_variable: OLLAMA_API_KEY
+          endpoint_variable: OLLAMA_BASE_URL
+          local: true
+      - id: vllm
+        name: llm-openai
+        config:
+          name: vllm
+          endpoint: http://localhost:8000/v1
+          key_variable: VLLM_API_KEY
+          endpoint_variable: VLLM_BASE_URL
+          local: true
       # List prices of November 2026: standard service, and DeepSeek's peak hours.
       - id: models
         name: models
@@ -42,11 +93,17 @@ patch:
             o3: {window: 200000, input: 2, cached: 0.5, output: 8}
             deepseek-flash: {window: 1000000, input: 0.3, cached: 0.006, output: 1.2}
             deepseek-v4-pro: {window: 1000000, input: 1.32, cached: 0.044, output: 3.96}
+            claude-sonnet-5-5: {window: 1000000, input: 2, cached: 0.2, cache_write: 2.5, output: 10}
+            claude-sonnet-5: {window: 1000000, input: 2, cached: 0.2, cache_write: 2.5, output: 10}
+            claude-opus-5-5: {window: 1000000, input: 4, cached: 0.2, cache_write: 5, output: 20}
+            claude-opus-5: {window: 1000000, input: 5, cached: 0.5, cache_write: 6.25, output: 25}
+            claude-haiku-4-5: {window: 200000, input: 1, cached: 0.1, cache_write: 1.25, output: 5}
 
       - {id: loop, name: loop}
       - {id: budget, name: budget}
       - {id: repeat, name: repeat}
       - {id: compaction, name: compaction}
+      - {id: vision, name: vision}
       - {id: retry, name: retry}
       - {id: prompt, name: prompt}
       - {id: pipeline, name: tool-pipeline}

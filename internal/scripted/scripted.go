@@ -1,5 +1,5 @@
-// Package scripted is a stand-in for a model: a Chat Completions server whose
-// replies come from a function. It is as strict about requests as the strictest provider.
+// Package scripted is a stand-in for a model: a server of Chat Completions, Responses and
+// Messages whose replies come from a function. It is as strict about requests as the strictest provider.
 package scripted
 
 import (
@@ -22,7 +22,10 @@ type Request struct {
 	Messages   []Message // the system prompt included
 	Tools      []string
 	Body       []byte
-	Context    context.Context // ends when the client goes away
+	Path       string
+	// Prompt is the bytes that the service would cache. A longer conversation's begin with them.
+	Prompt  []byte
+	Context context.Context // ends when the client goes away
 }
 
 // Message is one of a request's messages.
@@ -30,7 +33,9 @@ type Message struct {
 	Role, Text string
 	CallID     string // of the call that a tool's message answers
 	Calls      []Call
-	Raw        json.RawMessage
+	Raw        json.RawMessage // in Chat Completions
+	Images     int
+	Reasoning  string // that came back under the model's own signature, in Responses and Messages
 }
 
 // Replies counts the assistant's messages so far.
@@ -73,7 +78,7 @@ type Reply struct {
 	Body   string
 }
 
-// Model serves POST .../chat/completions and GET .../models.
+// Model serves POST .../chat/completions, .../responses and .../messages, and GET .../models.
 type Model struct {
 	script Script
 
@@ -98,13 +103,17 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, `{"object":"list","data":[{"id":"scripted","object":"model"}]}`)
 	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/chat/completions"):
-		m.complete(w, r)
+		m.complete(w, r, parse, Reply.chunks)
+	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/responses"):
+		m.complete(w, r, parseResponses, Reply.items)
+	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/v1/messages") && r.Header.Get("Anthropic-Version") != "":
+		m.complete(w, r, parseMessages, Reply.blocks)
 	default:
 		http.NotFound(w, r)
 	}
 }
 
-func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
+func (m *Model) complete(w http.ResponseWriter, r *http.Request, parse func([]byte) (Request, error), stream streamer) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return // a client that dies in mid-request breaks no rule
@@ -116,9 +125,10 @@ func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
 		m.mu.Unlock()
 		message, _ := json.Marshal(err.Error())
 		refusal := fmt.Sprintf(`{"error":{"type":"invalid_request_error","message":%s}}`, message)
-		Reply{Status: http.StatusBadRequest, Body: refusal}.send(w, req)
+		Reply{Status: http.StatusBadRequest, Body: refusal}.send(w, req, stream)
 		return
 	}
+	req.Path, req.Body = r.URL.Path, body
 	req.Key, req.Context = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), r.Context()
-	m.script(req).send(w, req)
+	m.script(req).send(w, req, stream)
 }

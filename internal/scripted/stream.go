@@ -3,11 +3,13 @@ package scripted
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -21,8 +23,11 @@ type delta struct {
 	Calls     []wireCall `json:"tool_calls,omitempty"`
 }
 
+// streamer writes a reply in one protocol.
+type streamer func(Reply, http.ResponseWriter, Request)
+
 // send ignores errors in writing, which mean that the client has gone.
-func (r Reply) send(w http.ResponseWriter, req Request) {
+func (r Reply) send(w http.ResponseWriter, req Request, stream streamer) {
 	status := cmp.Or(r.Status, http.StatusOK)
 	w.Header().Set("Content-Type", "text/event-stream")
 	if status != http.StatusOK {
@@ -34,7 +39,45 @@ func (r Reply) send(w http.ResponseWriter, req Request) {
 		_, _ = io.WriteString(w, r.Body)
 		return
 	}
+	stream(r, w, req)
+}
 
+func (r Reply) midway(w http.ResponseWriter) {
+	if r.Midway != nil {
+		_ = http.NewResponseController(w).Flush()
+		if !r.Midway() {
+			panic(http.ErrAbortHandler)
+		}
+	}
+}
+
+func (c Call) id() string { return cmp.Or(c.ID, "call_"+rand.Text()[:16]) }
+
+// tokens is what the reply is counted as.
+func (r Reply) tokens() int {
+	size := len(r.Text) + len(r.Reasoning)
+	for _, call := range r.Calls {
+		size += len(call.Name) + len(call.Arguments)
+	}
+	return size/bytesPerToken + 1
+}
+
+// named writes an event that has a name. fields has a ? for each value, which is written as JSON.
+func named(w io.Writer, name, fields string, values ...any) {
+	pieces := strings.Split(fields, "?")
+	for i, value := range values {
+		encoded, _ := json.Marshal(value)
+		pieces[i] += string(encoded)
+	}
+	_, _ = fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", name, strings.Join(pieces, ""))
+}
+
+// sign stands for a service's signature over something.
+func sign(parts ...string) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
+}
+
+func (r Reply) chunks(w http.ResponseWriter, req Request) {
 	event := func(fields string) {
 		_, _ = fmt.Fprintf(w, `data: {"id":"scripted","object":"chat.completion.chunk",%s}`+"\n\n", fields)
 	}
@@ -45,23 +88,17 @@ func (r Reply) send(w http.ResponseWriter, req Request) {
 	chunk(delta{Role: "assistant", Reasoning: r.Reasoning})
 	first, second := halves(r.Text)
 	chunk(delta{Content: first})
-	if r.Midway != nil {
-		_ = http.NewResponseController(w).Flush()
-		if !r.Midway() {
-			panic(http.ErrAbortHandler)
-		}
-	}
+	r.midway(w)
 	chunk(delta{Content: second})
-	finish, size := "stop", len(r.Text)+len(r.Reasoning)
+	finish := "stop"
 	for i, call := range r.Calls {
 		first, second := halves(call.Arguments)
-		id := cmp.Or(call.ID, "call_"+rand.Text()[:16])
-		chunk(delta{Calls: []wireCall{{Index: i, ID: id, Type: "function", Function: function{call.Name, first}}}})
+		chunk(delta{Calls: []wireCall{{Index: i, ID: call.id(), Type: "function", Function: function{call.Name, first}}}})
 		chunk(delta{Calls: []wireCall{{Index: i, Function: function{Arguments: second}}}})
-		finish, size = "tool_calls", size+len(call.Name)+len(call.Arguments)
+		finish = "tool_calls"
 	}
 	event(fmt.Sprintf(`"choices":[{"index":0,"delta":{},"finish_reason":%q}]`, cmp.Or(r.Finish, finish)))
-	in, out := len(req.Body)/bytesPerToken, size/bytesPerToken+1
+	in, out := len(req.Body)/bytesPerToken, r.tokens()
 	event(fmt.Sprintf(`"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`, in, out, in+out))
 	_, _ = io.WriteString(w, "data: [DONE]\n\n")
 }

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,56 +27,86 @@ type wireCall struct {
 
 // parse reads a request, or says why a strict provider would reject it.
 func parse(body []byte) (Request, error) {
-	if !utf8.Valid(body) {
-		return Request{}, errors.New("the request is not valid UTF-8")
-	}
 	var wire struct {
 		Model    string
 		Messages []json.RawMessage
 		Tools    []struct{ Function function }
 	}
-	if err := json.Unmarshal(body, &wire); err != nil {
-		return Request{}, fmt.Errorf("the request is malformed: %w", err)
+	if err := decode(body, &wire); err != nil {
+		return Request{}, err
 	}
-	if wire.Model == "" || len(wire.Messages) == 0 {
-		return Request{}, errors.New("the request needs a model and a message")
-	}
-	req := Request{Model: wire.Model, Body: body}
+	req := Request{Model: wire.Model, Prompt: bytes.TrimSuffix(body, []byte("]}"))}
 	for _, tool := range wire.Tools {
-		name := tool.Function.Name
-		if !toolName.MatchString(name) || slices.Contains(req.Tools, name) {
-			return Request{}, fmt.Errorf("tool name %q is invalid or repeated", name)
-		}
-		req.Tools = append(req.Tools, name)
+		req.Tools = append(req.Tools, tool.Function.Name)
 	}
-	seen := history{ids: map[string]bool{}}
 	for i, raw := range wire.Messages {
 		message, err := parseMessage(raw)
-		if err == nil {
-			err = seen.add(message)
-		}
 		if err != nil {
 			return Request{}, fmt.Errorf("message %d: %w", i, err)
 		}
 		req.Messages = append(req.Messages, message)
 	}
-	if len(seen.owed) > 0 {
-		return Request{}, fmt.Errorf("call %q has no result", seen.owed[0].ID)
+	return req, req.check(chatID)
+}
+
+// The call ids that services take.
+var (
+	chatID  = regexp.MustCompile(`^.{1,40}$`)
+	plainID = toolName
+)
+
+func decode[T any](body []byte, into *T) error {
+	if !utf8.Valid(body) {
+		return errors.New("the request is not valid UTF-8")
 	}
-	return req, nil
+	if err := json.Unmarshal(body, into); err != nil {
+		return fmt.Errorf("the request is malformed: %w", err)
+	}
+	return nil
+}
+
+// check holds a request to the rules that all protocols have.
+func (r Request) check(id *regexp.Regexp) error {
+	if r.Model == "" || len(r.Messages) == 0 {
+		return errors.New("the request needs a model and a message")
+	}
+	for i, name := range r.Tools {
+		if !toolName.MatchString(name) || slices.Contains(r.Tools[:i], name) {
+			return fmt.Errorf("tool name %q is invalid or repeated", name)
+		}
+	}
+	seen := history{ids: map[string]bool{}}
+	for i, message := range r.Messages {
+		if err := seen.add(message); err != nil {
+			return fmt.Errorf("message %d: %w", i, err)
+		}
+		if message.Role == "tool" && !id.MatchString(message.CallID) {
+			return fmt.Errorf("call id %q does not match %s", message.CallID, id)
+		}
+	}
+	if len(seen.owed) > 0 {
+		return fmt.Errorf("call %q has no result", seen.owed[0].ID)
+	}
+	return nil
 }
 
 // content is a string, or a list of parts.
-type content struct{ text string }
+type content struct {
+	text   string
+	images int
+}
 
 func (c *content) UnmarshalJSON(data []byte) error {
 	if data[0] != '[' {
 		return json.Unmarshal(data, &c.text)
 	}
-	var parts []struct{ Text string }
+	var parts []struct{ Type, Text string }
 	err := json.Unmarshal(data, &parts)
 	for _, part := range parts {
 		c.text += part.Text
+		if strings.Contains(part.Type, "image") {
+			c.images++
+		}
 	}
 	return err
 }
@@ -92,7 +123,7 @@ func parseMessage(raw json.RawMessage) (Message, error) {
 	}
 	m := Message{Role: wire.Role, CallID: wire.CallID, Raw: raw}
 	if wire.Content != nil {
-		m.Text = wire.Content.text
+		m.Text, m.Images = wire.Content.text, wire.Content.images
 	}
 	for _, call := range wire.Calls {
 		m.Calls = append(m.Calls, Call{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
@@ -102,6 +133,8 @@ func parseMessage(raw json.RawMessage) (Message, error) {
 		return m, fmt.Errorf("unknown role %q", m.Role)
 	case m.Role != "assistant" && (wire.Content == nil || wire.Calls != nil):
 		return m, fmt.Errorf("a %s message needs content, and can make no calls", m.Role)
+	case m.Role != "user" && m.Images > 0:
+		return m, fmt.Errorf("a %s message cannot hold an image", m.Role)
 	case m.Role == "assistant" && strings.TrimSpace(m.Text) == "" && len(m.Calls) == 0:
 		return m, errors.New("an assistant message has neither content nor calls")
 	}

@@ -18,8 +18,11 @@ import (
 	"github.com/belay-harness/belay/plugins/files/local"
 	"github.com/belay-harness/belay/plugins/hooks"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/llm/anthropic"
 	"github.com/belay-harness/belay/plugins/llm/models"
 	"github.com/belay-harness/belay/plugins/llm/openai"
+	"github.com/belay-harness/belay/plugins/llm/responses"
+	"github.com/belay-harness/belay/plugins/llm/vision"
 	"github.com/belay-harness/belay/plugins/notify"
 	"github.com/belay-harness/belay/plugins/page"
 	"github.com/belay-harness/belay/plugins/policy"
@@ -51,7 +54,8 @@ import (
 func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
 		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, page.Plugin, schedule.Plugin, basic.Plugin,
-		openai.Plugin, loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
+		openai.Plugin, responses.Plugin, anthropic.Plugin, vision.Plugin,
+		loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,

@@ -51,7 +51,10 @@ func Named(scope *kernel.Scope, name string) (Provider, error) {
 // Choose completes a new job's provider, endpoint and model. Unless the settings name a
 // provider, it takes the first that the shell sets up or, failing that, the first with a login.
 func (sh Shell) Choose(scope *kernel.Scope, creds credentials.Credentials, settings *session.Settings) error {
-	candidates := Providers.All(scope)
+	candidates := slices.DeleteFunc(Providers.All(scope), func(p Provider) bool { return p.Info().Local })
+	if settings.Provider == "" && len(candidates) == 0 && len(Providers.All(scope)) > 0 {
+		return journal.Invalidf("the profile has only local providers: name one with --provider")
+	}
 	if settings.Provider != "" || len(candidates) == 0 {
 		provider, err := Named(scope, settings.Provider)
 		if err != nil {
@@ -64,7 +67,7 @@ func (sh Shell) Choose(scope *kernel.Scope, creds credentials.Credentials, setti
 		return sh.Access(info).Key != "" || strings.TrimSpace(sh[info.EndpointVariable]) != ""
 	}
 	loggedIn := func(p Provider) bool {
-		return p.Info().KeyVariable == "" || creds.LoginKey(sh.Access(p.Info()).Endpoint) != ""
+		return p.Info().KeyVariable == "" || p.Info().Local || creds.LoginKey(sh.Access(p.Info()).Endpoint) != ""
 	}
 	i := slices.IndexFunc(candidates, inShell)
 	if i < 0 {
@@ -75,6 +78,9 @@ func (sh Shell) Choose(scope *kernel.Scope, creds credentials.Credentials, setti
 	}
 	info := candidates[i].Info()
 	settings.Provider, settings.Model = info.Name, cmp.Or(settings.Model, info.Model)
+	if settings.Model == "" {
+		return journal.Invalidf("%s has no default model: name one with --model", info.Name)
+	}
 	settings.FallbackModels = slices.DeleteFunc(settings.FallbackModels, func(model string) bool { return model == settings.Model })
 	settings.Endpoint = sh.Access(info).Endpoint
 	return CheckEndpoint(info, settings.Endpoint)
@@ -98,7 +104,9 @@ func CheckEndpoint(info Info, endpoint string) error {
 func noKey(candidates []Provider) error {
 	var keys []string
 	for _, provider := range candidates {
-		keys = append(keys, provider.Info().KeyVariable)
+		if key := provider.Info().KeyVariable; !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
 	}
 	message := fmt.Sprintf("no model key: set %s, or run `belay login`", strings.Join(keys, " or "))
 	if variable := candidates[0].Info().EndpointVariable; variable != "" {

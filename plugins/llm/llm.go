@@ -32,6 +32,7 @@ type Info struct {
 	Model            string
 	KeyVariable      string // the environment variable that holds its key
 	EndpointVariable string // the one that names another endpoint, if there is such a variable
+	Local            bool   // it needs no key, and is chosen only by name
 }
 
 // Access is an endpoint and the key for it, which is empty if it needs none.

@@ -13,16 +13,18 @@ var Models = kernel.NewRegistry[Model]("model")
 
 // Model is a model's window, and its prices in US dollars for a million tokens.
 type Model struct {
-	Window int      `yaml:"window"` // the tokens that a request can hold
-	Input  *float64 `yaml:"input"`  // the price of a prompt's tokens
-	Cached *float64 `yaml:"cached"` // the price of those that were cached; by default the same
-	Output *float64 `yaml:"output"` // the price of a reply's tokens
+	Window     int      `yaml:"window"`      // the tokens that a request can hold
+	Input      *float64 `yaml:"input"`       // the price of a prompt's tokens
+	Cached     *float64 `yaml:"cached"`      // the price of those that were cached; by default the same
+	CacheWrite *float64 `yaml:"cache_write"` // the price of those that were written to the cache; by default the same
+	Output     *float64 `yaml:"output"`      // the price of a reply's tokens
+	TextOnly   bool     `yaml:"text_only"`   // it takes no images, so none is tried
 }
 
 // Priced reports whether the model's cost can be worked out.
 func (m Model) Priced() bool { return m.Input != nil && m.Output != nil }
 
-var snapshotDate = regexp.MustCompile(`-\d{4}-\d\d-\d\d$`)
+var snapshotDate = regexp.MustCompile(`-\d{4}-?\d\d-?\d\d$`)
 
 // Known returns what is known of a model, or of the one that it is a dated snapshot of.
 func Known(scope *kernel.Scope, name string) Model {
@@ -57,7 +59,7 @@ func Price(scope *kernel.Scope, req Request, reply *Reply) {
 		}
 		usage.CompletionTokens = (&session.Message{Content: reply.Content}).Size() / session.BytesPerToken
 	}
-	cached := *cmp.Or(model.Cached, model.Input)
-	reply.Usage.CostUSD = new((float64(usage.PromptTokens-usage.CachedTokens)**model.Input +
-		float64(usage.CachedTokens)*cached + float64(usage.CompletionTokens)**model.Output) / 1e6)
+	cached, written := *cmp.Or(model.Cached, model.Input), *cmp.Or(model.CacheWrite, model.Input)
+	reply.Usage.CostUSD = new((float64(usage.PromptTokens-usage.CachedTokens-usage.CacheWrites)**model.Input +
+		float64(usage.CachedTokens)*cached + float64(usage.CacheWrites)*written + float64(usage.CompletionTokens)**model.Output) / 1e6)
 }

@@ -100,7 +100,14 @@ func (k compactor) beforeRequest(ctx context.Context, d agent.Draft, next kernel
 	}
 	for changed := true; changed && err == nil; {
 		var c conversation
-		if c, err = look(ctx, d.Job); err != nil || c.window == 0 || c.size < c.share(k.At) {
+		if c, err = look(ctx, d.Job); err != nil {
+			break
+		}
+		if cut := crowded(c.view); cut > 0 {
+			err = c.Append(ctx, &session.Pruned{Prefix: c.prefix(cut)})
+			continue
+		}
+		if c.window == 0 || c.size < c.share(k.At) {
 			break
 		}
 		changed, err = k.compact(ctx, c, header.Model)

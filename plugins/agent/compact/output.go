@@ -40,7 +40,11 @@ func readOutput(from store.Store) tools.Definition[outputArguments] {
 			}
 			data, err := e.Decode()
 			if result, ok := data.(*session.ToolResult); ok {
-				return page(cmp.Or(result.Whole, result.Text), args.Offset, room)
+				outcome, err := page(cmp.Or(result.Whole, result.Text), args.Offset, room)
+				if args.Offset == 0 {
+					outcome.Images = result.Images
+				}
+				return outcome, err
 			}
 			return session.Outcome{}, err
 		},

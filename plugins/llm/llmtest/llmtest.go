@@ -32,6 +32,7 @@ type Heard struct {
 	Key, Model, System string
 	Tools              []string
 	Messages           []string // the text of each, with a call's result as one
+	Images             int      // in all the messages
 	// Prompt is the bytes on the wire that the service would cache. A longer conversation's begin with them.
 	Prompt []byte
 }
@@ -50,6 +51,8 @@ func Run(t *testing.T, protocol Protocol) {
 	for name, test := range map[string]func(bench){
 		"a reply comes whole, and can be sent back":    roundTrip,
 		"each request extends the one before":          extending,
+		"a history made elsewhere is taken":            foreign,
+		"images are shown, or noted":                   images,
 		"connections are used again":                   reusing,
 		"a request takes nothing from the environment": environment,
 		"a failure has its kind, and is not retried":   failures,

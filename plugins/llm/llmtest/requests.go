@@ -33,7 +33,7 @@ func roundTrip(b bench) {
 		b.t.Errorf("a reply that hit the limit came as %+v", next)
 	}
 	if heard.Key != Key || heard.Model != "m" || !slices.Equal(heard.Messages, []string{"hi", got.Text, "done", "done", "go on"}) {
-		b.t.Errorf("the service heard %q", heard)
+		b.t.Errorf("the service heard %+v", heard)
 	}
 }
 
@@ -41,7 +41,7 @@ func extending(b bench) {
 	var prompts [][]byte
 	c := b.serve(b.Serve(func(h Heard) Answer {
 		if prompts = append(prompts, h.Prompt); h.System != "Be brief." || !slices.Equal(h.Tools, []string{"f"}) {
-			b.t.Errorf("the service heard %q", h)
+			b.t.Errorf("the service heard %+v", h)
 		}
 		return text("ok")
 	}))
@@ -82,4 +82,41 @@ func environment(b bench) {
 	}))
 	c.Key = ""
 	c.Reply()
+}
+
+func result(id string, images ...session.Image) *session.Message {
+	return &session.Message{Role: session.Tool, CallID: id, Content: session.Content{Text: "done", Images: images}}
+}
+
+func foreign(b bench) {
+	var heard Heard
+	c := b.serve(b.Serve(func(h Heard) Answer { heard = h; return text("ok") }))
+	long := strings.Repeat("x", 300)
+	for _, opaque := range []string{`["FOREIGN"]`, `"FOREIGN"`, `{"by":{"provider":"other","model":"m"},"extra_content":"FOREIGN",` +
+		`"blocks":[{"type":"redacted_thinking","data":"FOREIGN"}],"items":[{"type":"reasoning","encrypted_content":"FOREIGN"}]}`} {
+		calls := []session.ModelCall{{ID: "functions.f:0", Name: "a.b", Arguments: `{"a":`}, {ID: long, Name: "f", Arguments: "{\n}", Opaque: []byte(opaque)}}
+		c.Reply(
+			&session.Message{Role: session.Assistant, Content: session.Content{Text: "\n", Reasoning: "FOREIGN", Calls: calls, Opaque: []byte(opaque)}},
+			result("functions.f:0"), result(long), &session.Message{Role: session.Assistant}, User(""),
+		)
+		if bytes.Contains(heard.Prompt, []byte("FOREIGN")) || !slices.Equal(heard.Messages, []string{"hi", "", "done", "done", "(empty)", "(empty)"}) {
+			b.t.Errorf("the service heard %q in %s", heard.Messages, heard.Prompt)
+		}
+	}
+}
+
+func images(b bench) {
+	var heard Heard
+	c := b.serve(b.Serve(func(h Heard) Answer { heard = h; return text("ok") }))
+	image := session.Image{MediaType: "image/png", Data: []byte("pixels")}
+	calls := []session.ModelCall{{ID: "a", Name: "f", Arguments: "{}"}, {ID: "b", Name: "f", Arguments: "{}"}}
+	req := c.Request(&session.Message{Role: session.Assistant, Content: session.Content{Calls: calls}}, result("a", image, image), result("b", image))
+	for _, req.TextOnly = range []bool{false, true, false} {
+		_, err := c.Stream(b.t.Context(), req, func(llm.Delta) {})
+		testkit.Check(b.t, err)
+		sent, noted := bytes.Count(heard.Prompt, []byte("cGl4ZWxz")), strings.Contains(heard.Messages[2], "cannot be shown images")
+		if want := map[bool]int{false: 3}[req.TextOnly]; heard.Images != want || sent != want || noted != req.TextOnly {
+			b.t.Errorf("with TextOnly %v, the service heard %s", req.TextOnly, heard.Prompt)
+		}
+	}
 }

@@ -17,15 +17,15 @@ import (
 
 // Config lists the models.
 type Config struct {
-	// Models maps a name to its window in tokens, and its input, cached and output prices in US dollars for a million tokens.
+	// Models maps a name to its window in tokens, its input, cached, cache_write and output prices in US dollars for a million tokens, and text_only.
 	Models map[string]llm.Model `yaml:"models"`
 }
 
 // Validate refuses half a price, which would silently count as none.
 func (c Config) Validate() error {
 	for name, m := range c.Models {
-		negative := slices.ContainsFunc([]*float64{m.Input, m.Cached, m.Output}, func(price *float64) bool { return price != nil && *price < 0 })
-		if negative || m.Window < 0 || !m.Priced() && cmp.Or(m.Input, m.Cached, m.Output) != nil {
+		negative := slices.ContainsFunc([]*float64{m.Input, m.Cached, m.CacheWrite, m.Output}, func(price *float64) bool { return price != nil && *price < 0 })
+		if negative || m.Window < 0 || !m.Priced() && cmp.Or(m.Input, m.Cached, m.CacheWrite, m.Output) != nil {
 			return fmt.Errorf("model %s: give both an input and an output price or neither, and nothing negative", name)
 		}
 	}

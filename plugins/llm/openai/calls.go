@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -13,7 +14,10 @@ import (
 // alone: either may be missing, shared by all calls, or (the id) new in each piece.
 type calls []*call
 
-const noIndex = -1
+const (
+	noIndex      = -1
+	maxArguments = 4 << 20 // bytes, of one call
+)
 
 type call struct {
 	index      int
@@ -31,8 +35,8 @@ func (cs *calls) add(p callPiece) (int, error) {
 	}
 	c := cs.nearest(index, id, name)
 	if c == nil || !c.continues(index, id, name) {
-		if len(*cs) == maxCalls {
-			return 0, failf(llm.Rejected, "sent more than %d tool calls in one reply, which is Belay's limit", maxCalls)
+		if len(*cs) == wire.MaxCalls {
+			return 0, wire.ErrTooManyCalls
 		}
 		next := &call{index: index}
 		if c != nil && c.name == name && (id == "" || id == c.id) {
@@ -48,7 +52,7 @@ func (cs *calls) add(p callPiece) (int, error) {
 		c.name, size = c.name+name, size+len(name)
 	}
 	if c.arguments.write(text); c.arguments.text.Len() > maxArguments {
-		return 0, failf(llm.Rejected, "sent a tool call of more than %d MiB, which is Belay's limit", maxArguments>>20)
+		return 0, wire.Failf(llm.Rejected, "sent a tool call of more than %d MiB, which is Belay's limit", maxArguments>>20)
 	}
 	return size, nil
 }
@@ -98,9 +102,12 @@ func (cs calls) list() ([]session.ModelCall, error) {
 		if empty {
 			text = "{}"
 		}
-		opaque, err := marshalOpaque(c.signatures)
+		opaque, err := wire.Marshal(c.signatures)
 		if err != nil {
 			return nil, err
+		}
+		if wire.Blank(opaque) {
+			opaque = nil
 		}
 		list = append(list, session.ModelCall{ID: c.id, Name: c.name, Arguments: text, Opaque: opaque})
 	}

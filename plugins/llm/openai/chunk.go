@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -22,9 +23,9 @@ type chunk struct {
 
 type choice struct {
 	Delta        *piece
-	Message      *piece // of a whole completion
-	Finish       string `json:"finish_reason"`
-	NativeFinish loose  `json:"native_finish_reason"`
+	Message      *piece     // of a whole completion
+	Finish       string     `json:"finish_reason"`
+	NativeFinish wire.Loose `json:"native_finish_reason"`
 	Usage        *usage
 	Error        json.RawMessage
 }
@@ -34,7 +35,7 @@ type piece struct {
 	Content          content
 	Refusal          string
 	ReasoningContent *string `json:"reasoning_content"`
-	Reasoning        loose
+	Reasoning        wire.Loose
 	Details          []map[string]json.RawMessage `json:"reasoning_details"`
 	Calls            []callPiece                  `json:"tool_calls"`
 	signatures
@@ -42,32 +43,26 @@ type piece struct {
 
 type callPiece struct {
 	Index    *int
-	ID       loose
+	ID       wire.Loose
 	Function struct {
 		Name      string
-		Arguments loose
+		Arguments wire.Loose
 	}
 	signatures
-}
-
-// loose is a string, for which some services send a number or an object: it is then that value's JSON.
-type loose string
-
-func (l *loose) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' || data[0] == 'n' {
-		return json.Unmarshal(data, (*string)(l))
-	}
-	*l = loose(data)
-	return nil
 }
 
 // content is a string on the wire, or else a list of parts, which is how it can hold thinking.
 type content struct{ text, thinking string }
 
 type part struct {
-	Type     string `json:"type"`
-	Text     string `json:"text,omitempty"`
-	Thinking []part `json:"thinking,omitempty"`
+	Type     string   `json:"type"`
+	Text     string   `json:"text,omitempty"`
+	Thinking []part   `json:"thinking,omitempty"`
+	Image    imageURL `json:"image_url,omitzero"`
+}
+
+type imageURL struct {
+	URL string `json:"url"`
 }
 
 func (c *content) UnmarshalJSON(data []byte) error {
@@ -101,13 +96,13 @@ func (c *content) UnmarshalJSON(data []byte) error {
 
 func (c content) MarshalJSON() ([]byte, error) {
 	if c.thinking == "" {
-		return marshal(c.text)
+		return wire.Marshal(c.text)
 	}
 	parts := []part{{Type: "thinking", Thinking: []part{{Type: "text", Text: c.thinking}}}}
 	if c.text != "" {
 		parts = append(parts, part{Type: "text", Text: c.text})
 	}
-	return marshal(parts)
+	return wire.Marshal(parts)
 }
 
 // usage counts in floats, because some services write 12.0.
@@ -147,7 +142,7 @@ func (u *usage) update(total *session.Usage) {
 	switch {
 	case u.Ticks != nil:
 		total.CostUSD = new(*u.Ticks / ticksPerDollar)
-	case blank(u.Cost):
+	case wire.Blank(u.Cost):
 	case json.Unmarshal(u.Cost, &cost.Total) == nil, json.Unmarshal(u.Cost, &cost) == nil:
 		total.CostUSD = cost.Total
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
+
+	"github.com/belay-harness/belay/plugins/llm/wire"
 )
 
 // details joins the fragments of reasoning_details into the blocks that the
@@ -15,9 +17,6 @@ type detail struct {
 	prose  string                     // the field that grows; blank if the block comes whole
 	text   strings.Builder
 }
-
-// blockCost is what a block counts towards the reply's size, so that empty ones are bounded too.
-const blockCost = 256
 
 var proseField = map[string]string{`"reasoning.text"`: "text", `"reasoning.summary"`: "summary"}
 
@@ -31,13 +30,13 @@ func (ds *details) add(fragments []map[string]json.RawMessage) (text string, siz
 		}
 		if len(*ds) == 0 || !(*ds)[len(*ds)-1].continues(fragment, more) {
 			*ds = append(*ds, &detail{fields: map[string]json.RawMessage{}, prose: prose})
-			size += blockCost
+			size += wire.PartCost
 		}
 		d := (*ds)[len(*ds)-1]
 		d.text.WriteString(more)
 		readable.WriteString(more)
 		for name, value := range fragment {
-			if old, ok := d.fields[name]; !ok || blank(old) && !blank(value) {
+			if old, ok := d.fields[name]; !ok || wire.Blank(old) && !wire.Blank(value) {
 				d.fields[name] = value
 				size += len(name) + len(value)
 			}
@@ -47,11 +46,11 @@ func (ds *details) add(fragments []map[string]json.RawMessage) (text string, siz
 }
 
 func (d *detail) continues(fragment map[string]json.RawMessage, more string) bool {
-	if d.prose == "" || d.prose != proseField[string(fragment["type"])] || more != "" && !blank(d.fields["signature"]) {
+	if d.prose == "" || d.prose != proseField[string(fragment["type"])] || more != "" && !wire.Blank(d.fields["signature"]) {
 		return false
 	}
 	for _, name := range []string{"index", "id", "signature"} {
-		if was, is := d.fields[name], fragment[name]; !blank(was) && !blank(is) && !bytes.Equal(was, is) {
+		if was, is := d.fields[name], fragment[name]; !wire.Blank(was) && !wire.Blank(is) && !bytes.Equal(was, is) {
 			return false
 		}
 	}
@@ -61,11 +60,11 @@ func (d *detail) continues(fragment map[string]json.RawMessage, more string) boo
 func (ds details) list() (list []json.RawMessage, err error) {
 	for _, d := range ds {
 		if d.text.Len() > 0 {
-			if d.fields[d.prose], err = marshal(d.text.String()); err != nil {
+			if d.fields[d.prose], err = wire.Marshal(d.text.String()); err != nil {
 				return nil, err
 			}
 		}
-		block, err := marshal(d.fields)
+		block, err := wire.Marshal(d.fields)
 		if err != nil {
 			return nil, err
 		}

@@ -2,18 +2,13 @@ package openai
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
 )
-
-// format names this wire format to [session.Message.Encoded].
-const format = "chat-completions"
 
 // The fields in which services send reasoning.
 const (
@@ -24,6 +19,7 @@ const (
 
 // kept is the form of [session.Content.Opaque].
 type kept struct {
+	By wire.Origin `json:"by,omitzero"` // zero in the oldest logs
 	// ReasoningIn names the field that the reasoning came in. It goes back in
 	// that one alone: some services demand their own, and others refuse any that they do not know.
 	ReasoningIn string            `json:"reasoning_in,omitempty"`
@@ -48,21 +44,12 @@ func (s *signatures) fields() [5]*json.RawMessage {
 // merge takes the fields that a later delta sets, and returns their size.
 func (s *signatures) merge(later signatures) (size int) {
 	for i, field := range later.fields() {
-		if !blank(*field) {
+		if !wire.Blank(*field) {
 			*s.fields()[i] = *field
 			size += len(*field)
 		}
 	}
 	return size
-}
-
-// blank reports whether a JSON value is absent, or says nothing.
-func blank(value json.RawMessage) bool {
-	switch string(value) {
-	case "", "null", `""`, "{}", "[]", "false":
-		return true
-	}
-	return false
 }
 
 type sentMessage struct {
@@ -91,9 +78,8 @@ type sentTool struct {
 	Function session.ToolSpec `json:"function"`
 }
 
-// encodeRequest puts the messages last, so that but for its closing brackets a
-// request is a prefix of the next.
-func encodeRequest(req llm.Request) ([]byte, error) {
+// encode puts the messages last, so that but for its closing brackets a request is a prefix of the next.
+func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
 	head := struct {
 		Model         string          `json:"model"`
 		Stream        bool            `json:"stream"`
@@ -103,45 +89,52 @@ func encodeRequest(req llm.Request) ([]byte, error) {
 	for _, tool := range req.Tools {
 		head.Tools = append(head.Tools, sentTool{"function", tool})
 	}
-	start, err := marshal(head)
-	if err != nil {
-		return nil, err
-	}
 	messages := req.Messages
 	if req.System != "" {
 		messages = append([]*session.Message{{Role: "system", Content: session.Content{Text: req.System}}}, messages...)
 	}
-	parts := append(make([][]byte, 0, 2*len(messages)+3), start[:len(start)-1], []byte(`,"messages":[`))
-	comma := []byte(",")
-	for i, message := range messages {
-		encoded, err := message.Encoded(format, encodeMessage)
+	e := encoder{by: *by, dialect: c.Dialect, textOnly: req.TextOnly}
+	format := fmt.Sprint("chat-completions", e)
+	list := make([][]byte, 0, len(messages))
+	var shown [][]byte // nothing may come between a reply's results, so their images wait for the last
+	for _, message := range messages {
+		encoded, err := wire.Encoded(message, format, e.encode)
 		if err != nil {
-			return nil, fmt.Errorf("the message from event %d: %w", message.Seq, err)
+			return nil, err
 		}
-		if i > 0 {
-			parts = append(parts, comma)
+		if message.Role != session.Tool {
+			list, shown = append(list, shown...), nil
 		}
-		parts = append(parts, encoded)
+		if len(message.Images) > 0 && !req.TextOnly {
+			result, images, _ := bytes.Cut(encoded, []byte("\n"))
+			encoded, shown = result, append(shown, images)
+		}
+		list = append(list, encoded)
 	}
-	return bytes.Join(append(parts, []byte("]}")), nil), nil
+	return wire.Body(head, "messages", append(list, shown...))
 }
 
-var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+// encoder is all that a message's encoding depends on.
+type encoder struct {
+	by       wire.Origin
+	dialect  string
+	textOnly bool
+}
 
-// encodeMessage mends whatever in the model's own reply a strict service would
-// refuse to be sent. The call's result has told the model what was wrong.
-func encodeMessage(m *session.Message) ([]byte, error) {
-	var extra kept
-	if err := unmarshalOpaque(m.Opaque, &extra); err != nil {
-		return nil, err
+// longestID is the most that OpenAI takes.
+const longestID = 40
+
+func callID(id string) string {
+	if len(id) > longestID {
+		return wire.Alias(id)
 	}
-	sent := sentMessage{Role: m.Role, CallID: m.CallID, Content: content{text: m.Text}, Details: extra.Details, signatures: extra.signatures}
-	if strings.TrimSpace(m.Text) == "" {
-		sent.Content.text = "(empty)"
-		if len(m.Calls) > 0 {
-			sent.Content.text = ""
-		}
-	}
+	return id
+}
+
+// encode gives a line of JSON and, since only a user's message can hold images, a second line with any of those.
+func (e encoder) encode(m *session.Message) ([]byte, error) {
+	extra, signed := e.usable(m)
+	sent := sentMessage{Role: m.Role, CallID: callID(m.CallID), Content: content{text: wire.Text(m, e.textOnly)}, Details: extra.Details, signatures: extra.signatures}
 	switch extra.ReasoningIn {
 	case inReasoningContent:
 		sent.ReasoningContent = &m.Reasoning
@@ -150,41 +143,43 @@ func encodeMessage(m *session.Message) ([]byte, error) {
 	case inContent:
 		sent.Content.thinking = m.Reasoning
 	}
-	for _, call := range m.Calls {
-		c := sentCall{ID: call.ID, Type: "function"}
-		c.Function.Name = fmt.Sprintf("%.64s", cmp.Or(notInName.ReplaceAllString(call.Name, "_"), "unnamed"))
-		c.Function.Arguments = call.Arguments
-		if !strings.HasPrefix(strings.TrimSpace(call.Arguments), "{") || !json.Valid([]byte(call.Arguments)) {
-			c.Function.Arguments = "{}"
+	if e.dialect == deepseek && m.Role == session.Assistant && sent.ReasoningContent == nil {
+		sent.ReasoningContent = new("")
+	}
+	for i, call := range m.Calls {
+		c := sentCall{ID: callID(call.ID), Type: "function"}
+		c.Function.Name, c.Function.Arguments = wire.Mend(call)
+		if signed {
+			c.signatures = wire.Kept[signatures](call.Opaque)
 		}
-		if err := unmarshalOpaque(call.Opaque, &c.signatures); err != nil {
-			return nil, err
+		if e.dialect == gemini && i == 0 && c.ExtraContent == nil {
+			c.ExtraContent = json.RawMessage(unsignedForGemini)
 		}
 		sent.Calls = append(sent.Calls, c)
 	}
-	return marshal(sent)
-}
-
-func marshal[T any](value T) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(value)
-	return bytes.TrimSpace(buf.Bytes()), err
-}
-
-// marshalOpaque returns nil if there is nothing to keep.
-func marshalOpaque[T kept | signatures](value T) (json.RawMessage, error) {
-	encoded, err := marshal(value)
-	if blank(encoded) {
-		return nil, err
+	encoded, err := wire.Marshal(sent)
+	if err != nil || len(m.Images) == 0 || e.textOnly {
+		return encoded, err
 	}
-	return encoded, err
+	parts := []part{{Type: "text", Text: "The images from the tool call " + sent.CallID + ":"}}
+	for _, image := range m.Images {
+		parts = append(parts, part{Type: "image_url", Image: imageURL{wire.DataURL(image)}})
+	}
+	images, err := wire.Marshal(parts)
+	return fmt.Appendf(encoded, "\n"+`{"role":"user","content":%s}`, images), err
 }
 
-func unmarshalOpaque[T kept | signatures](opaque json.RawMessage, into *T) error {
-	if len(opaque) == 0 {
-		return nil
+// unsignedForGemini is what Google has a call carry if one of its models did not make it.
+const unsignedForGemini = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+
+// usable returns as much of what was kept as may go back: plain reasoning to the
+// provider that gave it, and signatures only to the model that made them.
+func (e encoder) usable(m *session.Message) (extra kept, signed bool) {
+	switch extra = wire.Kept[kept](m.Opaque); {
+	case extra.By == e.by, extra.By == wire.Origin{}:
+		return extra, true
+	case extra.By.Provider == e.by.Provider:
+		return kept{ReasoningIn: extra.ReasoningIn}, false
 	}
-	return json.Unmarshal(opaque, into)
+	return kept{}, false
 }

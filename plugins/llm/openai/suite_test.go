@@ -1,65 +1,64 @@
 package openai_test
 
 import (
-	"bytes"
-	"fmt"
+	"errors"
 	"net/http"
+	"strconv"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/belay-harness/belay/internal/scripted"
-	"github.com/belay-harness/belay/internal/testkit"
-	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/llm/llmtest"
 	"github.com/belay-harness/belay/plugins/llm/openai"
 )
 
 func TestSuite(t *testing.T) {
-	llmtest.Run(t, llmtest.Protocol{
-		Row: func(t testing.TB, idle time.Duration) kernel.Row {
-			return testkit.Row(t, openai.Plugin, fmt.Sprint("idle_timeout: ", idle))
-		},
-		Serve: func(script func(llmtest.Heard) llmtest.Answer) http.Handler {
-			return scripted.New(func(r scripted.Request) scripted.Reply { return said(script(heard(r))) })
-		},
-		Variables: []string{"OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"},
+	llmtest.Run(t, llmtest.Scripted(openai.Plugin, llmtest.OpenAIVariables...))
+}
+
+func FuzzReply(f *testing.F) {
+	for _, delta := range []string{
+		`{"content":"a","reasoning_content":"b"}`,
+		`{"content":[{"type":"thinking","thinking":[{"text":"b"}]},{"type":"text","text":"a"}]}`,
+		`{"reasoning":"b","reasoning_details":[{"type":"reasoning.text","text":"b","index":0},{"type":"reasoning.text","signature":"s"},null]}`,
+		`{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":"{\"a\":"}},{"function":{"arguments":"1}"},"extra_content":{"a":1}}]}`,
+	} {
+		f.Add(`data: {"choices":[{"delta":` + delta + `,"finish_reason":"stop"}],"usage":{"prompt_tokens":1,"cost":2}}` + "\n\ndata: [DONE]\n\n")
+		f.Add(`{"choices":[{"message":` + delta + `,"finish_reason":"length"}]}`)
+	}
+	f.Add("event: error\ndata: {\"error\":{\"code\":429,\"message\":\"retry in 1s\"}}\n\n")
+	f.Fuzz(func(t *testing.T, body string) {
+		c, sum := answering(t, scripted.Reply{Body: body}), llm.Delta{}
+		reply, err := c.Stream(t.Context(), c.Request(), func(d llm.Delta) { sum = llm.Delta{Text: sum.Text + d.Text, Reasoning: sum.Reasoning + d.Reasoning} })
+		if _, failure := errors.AsType[*llm.Failure](err); failure {
+			return
+		}
+		if err != nil || sum != (llm.Delta{Text: reply.Text, Reasoning: reply.Reasoning}) {
+			t.Fatalf("the deltas add up to %+v, and the reply is %+v, %v", sum, reply, err)
+		}
+		for i := range reply.Calls {
+			reply.Calls[i].ID = strconv.Itoa(i)
+		}
+		sentBack(t, reply)
 	})
 }
 
-func heard(r scripted.Request) llmtest.Heard {
-	h := llmtest.Heard{Key: r.Key, Model: r.Model, Tools: r.Tools, Prompt: bytes.TrimSuffix(r.Body, []byte("]}"))}
-	for _, m := range r.Messages {
-		if m.Role == "system" {
-			h.System = m.Text
-		} else {
-			h.Messages = append(h.Messages, m.Text)
+func TestAnotherModelsReplyGetsWhatTheServiceDemands(t *testing.T) {
+	const delta = `{"reasoning":"hm","reasoning_details":[{"type":"reasoning.encrypted","data":"SECRET"}],` +
+		`"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"},"extra_content":{"google":{"thought_signature":"SECRET"}}}]}`
+	history := llmtest.Resumed(t, answering(t, scripted.Reply{Body: stream("stop", delta)}).Reply())
+	for config, want := range map[string]string{
+		"name: openai":                     `"reasoning":"hm","tool_calls"`,
+		"name: other":                      `"content":"","tool_calls"`,
+		"{name: other, dialect: deepseek}": `"reasoning_content":""`,
+		"{name: other, dialect: gemini}":   `"thought_signature":"skip_thought_signature_validator"`,
+	} {
+		c := serve(t, config, http.NotFoundHandler())
+		req := c.Request(history...)
+		req.Model = "another"
+		if body, err := c.Encode(req); err != nil || !strings.Contains(string(body), want) || strings.Contains(string(body), "SECRET") {
+			t.Errorf("%s: want %s and no signature in %s, %v", config, want, body, err)
 		}
 	}
-	return h
-}
-
-func said(a llmtest.Answer) scripted.Reply {
-	if a.Failure != nil {
-		form := map[llm.FailureKind]struct {
-			status int
-			code   string
-		}{
-			llm.Transient: {500, "server_error"}, llm.RateLimit: {429, "rate_limit_exceeded"}, llm.Quota: {429, "insufficient_quota"},
-			llm.Auth: {401, "invalid_api_key"}, llm.Overflow: {400, "context_length_exceeded"}, llm.NoModel: {404, "model_not_found"},
-			llm.Rejected: {400, "unknown_parameter"},
-		}[a.Failure.Kind]
-		return scripted.Reply{
-			Status: form.status, Header: http.Header{"Retry-After": {fmt.Sprint(a.Failure.RetryAfter.Seconds())}},
-			Body: fmt.Sprintf(`{"error":{"message":%q,"code":%q}}`, a.Failure.Message, form.code),
-		}
-	}
-	reply := scripted.Reply{Text: a.Text, Reasoning: a.Reasoning, Midway: a.Midway}
-	for _, call := range a.Calls {
-		reply.Calls = append(reply.Calls, scripted.Call{ID: call.ID, Name: call.Name, Arguments: call.Arguments})
-	}
-	if a.Cut {
-		reply.Finish = "length"
-	}
-	return reply
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/belay-harness/belay/plugins/files"
 	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/tools/picture"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -33,7 +34,7 @@ type readArguments struct {
 
 var readTool = tools.Definition[readArguments]{
 	Name:        "read",
-	Description: "Read a text file. Each line comes after its number and a tab, which are not part of the file.",
+	Description: "Read a text file or an image. Each line comes after its number and a tab, which are not part of the file.",
 	Retry:       tools.Repeatable,
 	Refine: func(s *jsonschema.Schema) {
 		s.Properties["offset"].Minimum, s.Properties["limit"].Minimum = new(0.0), new(0.0)
@@ -66,6 +67,14 @@ func read(ctx context.Context, call *tools.Call, first, count int) (outcome sess
 	switch {
 	case len(head) == 0:
 		outcome.Text = "[The file is empty.]"
+	case picture.Is(head) && (binary(head) || !utf8.Valid(head)): // text can begin as a GIF does
+		rest, err := io.ReadAll(io.LimitReader(file, picture.MaxInput+1-int64(len(head))))
+		if err != nil {
+			return outcome, err
+		}
+		image, note, err := picture.Fit(append(head, rest...))
+		outcome.Text, outcome.Images = note, []session.Image{image}
+		return outcome, err
 	case binary(head):
 		outcome.Text = fmt.Sprintf("[A binary or UTF-16 file of %d bytes. Use bash to inspect or convert it.]", info.Size())
 	default:

@@ -1,4 +1,4 @@
-package openai
+package wire
 
 import (
 	"bufio"
@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
@@ -16,33 +17,32 @@ import (
 )
 
 var (
-	errWebPage  = failf(llm.Transient, "answered with a web page; check the endpoint, which usually ends in /v1")
-	errTooLarge = failf(llm.Rejected, "sent more than %d MiB in one piece, which is Belay's limit", maxEvent>>20)
+	errWebPage  = Failf(llm.Transient, "answered with a web page; check the endpoint, which usually ends in /v1")
+	errTooLarge = Failf(llm.Rejected, "sent more than %d MiB in one piece, which is Belay's limit", maxEvent>>20)
 )
 
 // readReply reads a successful response. It goes by the body, since services mislabel it.
-func readReply(res *http.Response, watch *watchdog, emit func(llm.Delta)) (llm.Reply, error) {
-	a := &assembler{emit: emit}
+func readReply(res *http.Response, watch *watchdog, a Assembler) (llm.Reply, error) {
 	source := &meter{body: res.Body, watch: watch}
 	body := bufio.NewReader(source)
 	first, err := skipSpace(body)
 	switch {
 	case errors.Is(err, io.EOF):
-		err = failf(llm.Transient, "sent an empty response")
+		err = Failf(llm.Transient, "sent an empty response")
 	case err != nil:
 	case first == '<':
 		err = errWebPage
 	case first == '{' || first == '[' || first == 'e' && startsWith(body, "error:"):
-		err = a.whole(body)
+		err = whole(a, body)
 	default:
-		err = a.events(body, source)
+		err = events(a, body, source)
 	}
 	var reply llm.Reply
 	if err == nil {
-		reply, err = a.reply()
+		reply, err = a.Reply()
 	}
 	if failure, ok := errors.AsType[*llm.Failure](err); ok {
-		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: cmp.Or(failure.RetryAfter, retryAfter(res.Header)), Usage: a.usage}
+		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: cmp.Or(failure.RetryAfter, retryAfter(res.Header)), Usage: a.draft().Usage}
 	}
 	return reply, err
 }
@@ -65,48 +65,58 @@ func startsWith(r *bufio.Reader, prefix string) bool {
 	return string(start) == prefix
 }
 
-// whole reads a body that is not a stream: a completion, or else an error.
-func (a *assembler) whole(body io.Reader) error {
+// whole reads a body that is not a stream: a reply, or else an error.
+func whole(a Assembler, body io.Reader) error {
 	data, err := io.ReadAll(body)
 	if err != nil {
 		return err
 	}
-	if data[0] != '{' || !bytes.Contains(data, []byte(`"choices"`)) {
-		data, _, _ = bytes.Cut(bytes.TrimPrefix(data, []byte("error:")), []byte("\n\ndata:")) // llama.cpp's own kind of event
-		return classify(0, data)
+	if data[0] == '{' {
+		if taken, err := a.Whole(validUTF8(data)); taken {
+			return err
+		}
 	}
-	return a.add(data)
+	data, _, _ = bytes.Cut(bytes.TrimPrefix(data, []byte("error:")), []byte("\n\ndata:")) // llama.cpp's own kind of event
+	return Classify(0, data)
 }
 
-func (a *assembler) events(body io.Reader, source *meter) error {
+func events(a Assembler, body io.Reader, source *meter) error {
 	// The blank line completes a last event that lacks its own.
-	events := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(io.MultiReader(body, strings.NewReader("\n\n")))})
-	for events.Next() {
+	stream := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(io.MultiReader(body, strings.NewReader("\n\n")))})
+	draft := a.draft()
+	for !draft.Done && stream.Next() {
 		source.pending = 0
-		event, before := events.Event(), a.size
+		event, before := stream.Event(), draft.Size
 		data := bytes.TrimSpace(event.Data)
 		switch {
 		case event.Type == "error":
-			return classify(0, data)
+			return Classify(0, data)
 		case string(data) == "[DONE]":
 			return nil
 		case !bytes.HasPrefix(data, []byte("{")) && (len(data) < 32 || event.Type != ""):
 			continue // a keep-alive, such as "ping"
 		}
-		if err := a.add(data); err != nil {
+		if err := a.Event(validUTF8(data)); err != nil {
 			return err
 		}
-		if a.size > before {
+		if draft.Size > before {
 			source.watch.progress()
 		}
-		if a.finish != "" {
+		if draft.Finish != "" {
 			source.watch.finishing()
 		}
 	}
-	if a.finish != "" && !errors.Is(events.Err(), errTooLarge) {
+	if draft.Finish != "" && !errors.Is(stream.Err(), errTooLarge) {
 		return nil // at most the usage is lost, and that is not worth buying the reply again
 	}
-	return events.Err()
+	return stream.Err()
+}
+
+func validUTF8(data []byte) []byte {
+	if utf8.Valid(data) {
+		return data
+	}
+	return bytes.ToValidUTF8(data, []byte("\uFFFD"))
 }
 
 // meter tells the watchdog of each sign of life, and bounds the size of an event.

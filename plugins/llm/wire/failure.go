@@ -1,4 +1,4 @@
-package openai
+package wire
 
 import (
 	"bytes"
@@ -16,8 +16,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/openai/openai-go/v3/option"
-
 	"github.com/belay-harness/belay/plugins/llm"
 )
 
@@ -27,8 +25,8 @@ const (
 	maxRetryAfter = 366 * 24 * time.Hour
 )
 
-// failf makes a failure whose message completes a sentence about the service. [report] begins it.
-func failf(kind llm.FailureKind, format string, args ...any) *llm.Failure {
+// Failf makes a failure whose message completes a sentence about the service. The provider begins it.
+func Failf(kind llm.FailureKind, format string, args ...any) *llm.Failure {
 	return &llm.Failure{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -39,9 +37,9 @@ func report(ctx context.Context, access llm.Access, err error) error {
 	}
 	failure, ok := errors.AsType[*llm.Failure](err)
 	if unreached, before := errors.AsType[*url.Error](err); !ok && before {
-		failure = failf(llm.Transient, "could not be reached: %v", unreached.Err)
+		failure = Failf(llm.Transient, "could not be reached: %v", unreached.Err)
 	} else if !ok {
-		failure = failf(llm.Transient, "broke off its reply: %v", err)
+		failure = Failf(llm.Transient, "broke off its reply: %v", err)
 	}
 	service := "the provider"
 	if u, err := parseEndpoint(access.Endpoint); err == nil {
@@ -56,18 +54,18 @@ func report(ctx context.Context, access llm.Access, err error) error {
 	return &llm.Failure{Kind: failure.Kind, Message: message, RetryAfter: failure.RetryAfter, Usage: failure.Usage}
 }
 
-// refuseByStatus takes unsuccessful responses from the SDK, which would read a body of any size.
-func refuseByStatus(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+// RefuseByStatus takes unsuccessful responses from the SDK, which would read a body of any size.
+func RefuseByStatus(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
 	res, err := next(req)
 	if err != nil || res.StatusCode < http.StatusMultipleChoices {
 		return res, err
 	}
 	defer res.Body.Close()
 	if res.StatusCode < http.StatusBadRequest {
-		return nil, failf(llm.Rejected, "redirects to %q, where the key is not sent; if you trust that address, make it the endpoint", res.Header.Get("Location"))
+		return nil, Failf(llm.Rejected, "redirects to %q, where the key is not sent; if you trust that address, make it the endpoint", res.Header.Get("Location"))
 	}
 	body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody)) // the status says enough if the body breaks off
-	failure := classify(res.StatusCode, body)
+	failure := Classify(res.StatusCode, body)
 	failure.RetryAfter = cmp.Or(retryAfter(res.Header), failure.RetryAfter)
 	return nil, failure
 }
@@ -82,10 +80,10 @@ type complaint struct {
 func (c *complaint) read(data []byte, depth int) {
 	var body struct {
 		Error, Detail      json.RawMessage
-		Message, Msg       loose
-		Type, Code, Status loose
-		StatusCode         loose `json:"status_code"`
-		Metadata           struct{ Raw loose }
+		Message, Msg       Loose
+		Type, Code, Status Loose
+		StatusCode         Loose `json:"status_code"`
+		Metadata           struct{ Raw Loose }
 	}
 	var list []json.RawMessage
 	switch {
@@ -93,14 +91,14 @@ func (c *complaint) read(data []byte, depth int) {
 	case json.Unmarshal(data, &list) == nil && len(list) > 0:
 		c.read(list[0], depth+1)
 	case json.Unmarshal(data, &body) == nil:
-		for _, code := range []loose{body.Type, body.Code, body.Status, body.StatusCode} {
+		for _, code := range []Loose{body.Type, body.Code, body.Status, body.StatusCode} {
 			if n, err := strconv.Atoi(string(code)); err == nil && n >= 400 && n < 600 {
 				c.status = n
 			}
 			c.codes += " " + string(code)
 		}
 		for _, inner := range []json.RawMessage{body.Detail, body.Error} {
-			if !blank(inner) {
+			if !Blank(inner) {
 				c.read(inner, depth+1)
 			}
 		}
@@ -114,15 +112,16 @@ func (c *complaint) read(data []byte, depth int) {
 var (
 	overflowWords = anyOf(`context[ _](length|window|size|limit)`, `maximum (model|prompt|input) length`, `max_model_len`,
 		`(prompt|input|request|messages?) (is |are )?too (long|large)`, `request_too_large`, `token limit`, `reduce the length`,
-		`exceeds? the maximum (number of tokens|allowed (input )?(length|tokens))`, `range of input length`, `too many (input )?tokens`)
+		`exceeds? the maximum (number of tokens|allowed (input )?(length|tokens))`, `range of input length`, `too many (input )?tokens`,
+		`exceeds the context window`)
 	quotaWords = anyOf(`insufficient[ _](quota|balance|credits?|funds)`, `exceeded_current_quota`, `billing_(hard_limit|not_active)`,
-		`credit balance`, `out of credits`, `used all available credits`, `spending limit`, `budget (has been )?exceeded`, `arrearage`)
+		`credit balance`, `billing_error`, `specified (workspace )?api usage limits`, `out of credits`, `used all available credits`, `spending limit`, `budget (has been )?exceeded`, `arrearage`)
 	spentWords = anyOf(`exceeded your current quota`)
 	rateWords  = anyOf(`rate[ _-]?limit`, `too[ _]many[ _]requests`, `resource_exhausted`, `throttl`)
 	authWords  = anyOf(`(invalid|incorrect|missing)[ _](x-)?api[ _-]?key`, `api[ _]key.{0,20}(not valid|invalid|expired)`, `valid api key`,
 		`authentication`, `unauthenticated`, `unauthorized`, `permission_(error|denied)`)
 	modelWords = anyOf(`model_(not_found|decommissioned)`, `(unknown|invalid|no such)[ _]model`, `not a valid model`,
-		`model\b.{0,120}\b(not exist|not found)`, `supported api model names`)
+		`model\b.{0,120}\b(not exist|not found)`, `supported api model names`, `not_found_error +model:`)
 	filterWords  = anyOf(`content[ _](filter|policy|management)`, `flagged`, `moderation`)
 	invalidWords = anyOf(`invalid_(request|argument|prompt)`, `bad_?request`)
 	flukeWords   = anyOf(`tool_use_failed`, `output_parse_failed`) // the model's own slip, which it may not make again
@@ -131,8 +130,8 @@ var (
 
 func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
 
-// classify reads an error. Its status is 0 if it came inside a successful response.
-func classify(status int, body []byte) *llm.Failure {
+// Classify reads an error. Its status is 0 if it came inside a successful response.
+func Classify(status int, body []byte) *llm.Failure {
 	body = bytes.TrimSpace(body[:min(len(body), maxErrorBody)])
 	var c complaint
 	c.read(body, 0)
@@ -141,7 +140,7 @@ func classify(status int, body []byte) *llm.Failure {
 	}
 	status = cmp.Or(status, c.status)
 	words := strings.ToLower(c.codes + " " + c.message)
-	failure := failf(kindOf(status, words), "reported an error: %s", c.message)
+	failure := Failf(kindOf(status, words), "reported an error: %s", c.message)
 	if status != 0 {
 		failure.Message = fmt.Sprintf("answered %d: %s", status, cmp.Or(c.message, http.StatusText(status)))
 	}

@@ -1,4 +1,4 @@
-package openai
+package wire
 
 import (
 	"context"
@@ -33,8 +33,8 @@ func newWatchdog(caller context.Context, idle time.Duration) *watchdog {
 	return &watchdog{
 		ctx: ctx, cancel: cancel, idle: idle,
 		detach: context.AfterFunc(caller, func() { cancel(nil) }),
-		silent: time.AfterFunc(idle, func() { cancel(failf(llm.Transient, "sent nothing for %s", idle)) }),
-		stalls: time.AfterFunc(patience*idle, func() { cancel(failf(llm.Transient, "sent only keep-alives for %s", patience*idle)) }),
+		silent: time.AfterFunc(idle, func() { cancel(Failf(llm.Transient, "sent nothing for %s", idle)) }),
+		stalls: time.AfterFunc(patience*idle, func() { cancel(Failf(llm.Transient, "sent only keep-alives for %s", patience*idle)) }),
 	}
 }
 

@@ -1,0 +1,181 @@
+package anthropic
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-harness/belay/plugins/llm"
+	"github.com/belay-harness/belay/plugins/llm/wire"
+	"github.com/belay-harness/belay/session"
+)
+
+// block is a piece of a message, of any type.
+type block struct {
+	Type      string          `json:"type"`
+	Text      string          `json:"text,omitempty"`
+	Thinking  *string         `json:"thinking,omitempty"` // empty if the service omits it
+	Signature string          `json:"signature,omitempty"`
+	Data      string          `json:"data,omitempty"` // of redacted thinking
+	ID        string          `json:"id,omitempty"`
+	Name      string          `json:"name,omitempty"`
+	Input     json.RawMessage `json:"input,omitempty"`
+	Answers   string          `json:"tool_use_id,omitempty"`
+	IsError   bool            `json:"is_error,omitempty"`
+	Source    *source         `json:"source,omitempty"`
+	Content   []block         `json:"content,omitempty"`
+	Cache     json.RawMessage `json:"cache_control,omitempty"`
+}
+
+type source struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type"`
+	Data      []byte `json:"data"`
+}
+
+// kept is the form of [session.Content.Opaque].
+type kept struct {
+	By wire.Origin `json:"by"`
+	// Blocks are those of a reply with thinking, in order. A call's has only its type.
+	Blocks []block `json:"blocks,omitempty"`
+}
+
+type tool struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Schema      json.RawMessage `json:"input_schema"`
+}
+
+type thinking struct {
+	Type    string `json:"type"`
+	Budget  int    `json:"budget_tokens,omitempty"`
+	Display string `json:"display,omitempty"`
+}
+
+type head struct {
+	Model     string   `json:"model"`
+	MaxTokens int      `json:"max_tokens"`
+	Stream    bool     `json:"stream"`
+	Thinking  thinking `json:"thinking,omitzero"`
+	Output    struct {
+		Effort string `json:"effort"`
+	} `json:"output_config,omitzero"`
+	Tools  []tool  `json:"tools,omitempty"`
+	System []block `json:"system,omitempty"`
+}
+
+const breakpoint = `{"type":"ephemeral"}`
+
+// budgeted matches the models from before adaptive thinking.
+var budgeted = regexp.MustCompile(`claude-(3-7-sonnet|(haiku|sonnet|opus)-4(-[015])?(-\d{8}|$))`)
+
+func (c Config) thinking(model string) thinking {
+	auto := c.Thinking == "auto"
+	switch {
+	case c.Thinking == "budget", auto && budgeted.MatchString(model):
+		return thinking{Type: "enabled", Budget: c.MaxTokens / 2}
+	case c.Thinking == "adaptive", auto && strings.Contains(model, "claude-") && !strings.Contains(model, "claude-3"):
+		return thinking{Type: "adaptive", Display: "summarized"}
+	}
+	return thinking{}
+}
+
+// encode sets three cache breakpoints: after the system prompt, where the last request
+// ended, and at the end. The second makes the cache hit however many blocks a step has added.
+//
+// The API refuses thinking if anything before it has changed, as it does at a compaction
+// or a change of tools. So a reply's thinking goes back only after the bytes that it was written after.
+func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
+	h := head{Model: req.Model, MaxTokens: c.MaxTokens, Stream: true, Thinking: c.thinking(req.Model)}
+	h.Output.Effort = c.Effort
+	for _, t := range req.Tools {
+		h.Tools = append(h.Tools, tool{t.Name, t.Description, t.Parameters})
+	}
+	if req.System != "" {
+		h.System = []block{{Type: "text", Text: req.System, Cache: json.RawMessage(breakpoint)}}
+	}
+	start, err := wire.Marshal(h)
+	if err != nil {
+		return nil, err
+	}
+	by.Prefix = crc32.ChecksumIEEE(start)
+	format, lastReply := fmt.Sprint("messages ", req.TextOnly), -1
+	pieces := make([][]byte, len(req.Messages))
+	for i, m := range req.Messages {
+		variant := format
+		if m.Role == session.Assistant {
+			variant, lastReply = format+strconv.FormatUint(uint64(by.Prefix), 16)+by.Provider, i
+		}
+		pieces[i], err = wire.Encoded(m, variant, func(m *session.Message) ([]byte, error) { return wire.List(blocks(m, *by, req.TextOnly)) })
+		if err != nil {
+			return nil, err
+		}
+		by.Prefix = crc32.Update(by.Prefix, crc32.IEEETable, pieces[i])
+	}
+	for _, i := range []int{lastReply - 1, len(pieces) - 1} {
+		if i >= 0 && req.Messages[i].Role != session.Assistant {
+			pieces[i] = slices.Concat(pieces[i][:len(pieces[i])-1], []byte(`,"cache_control":`+breakpoint+"}"))
+		}
+	}
+	return body(start, req.Messages, pieces), nil
+}
+
+// body gathers each run of blocks from one side into a message.
+func body(head []byte, messages []*session.Message, pieces [][]byte) []byte {
+	size := len(head)
+	for _, piece := range pieces {
+		size += len(piece) + 40
+	}
+	out := append(append(make([]byte, 0, size), head[:len(head)-1]...), `,"messages":[`...)
+	var side session.Role
+	for i, m := range messages {
+		role := session.User
+		if m.Role == session.Assistant {
+			role = m.Role
+		}
+		switch side {
+		case role:
+			out = append(out, ',')
+		case "":
+			out = fmt.Appendf(out, `{"role":"%s","content":[`, role)
+		default:
+			out = fmt.Appendf(out, `]},{"role":"%s","content":[`, role)
+		}
+		out, side = append(out, pieces[i]...), role
+	}
+	if side != "" {
+		out = append(out, "]}"...)
+	}
+	return append(out, "]}"...)
+}
+
+func blocks(m *session.Message, by wire.Origin, textOnly bool) (list []block) {
+	if text := wire.Text(m, textOnly); text != "" {
+		list = []block{{Type: "text", Text: text}}
+	}
+	if m.Role == session.Tool {
+		for _, image := range m.Images {
+			if !textOnly {
+				list = append(list, block{Type: "image", Source: &source{"base64", image.MediaType, image.Data}})
+			}
+		}
+		return []block{{Type: "tool_result", Answers: wire.PlainID(m.CallID), IsError: m.IsError, Content: list}}
+	}
+	if own := wire.Kept[kept](m.Opaque); own.By == by && own.Blocks != nil {
+		list = own.Blocks
+	}
+	for _, call := range m.Calls {
+		name, arguments := wire.Mend(call)
+		use := block{Type: "tool_use", ID: wire.PlainID(call.ID), Name: name, Input: json.RawMessage(arguments)}
+		if i := slices.IndexFunc(list, func(b block) bool { return b.Type == use.Type && b.ID == "" }); i >= 0 {
+			list[i] = use
+		} else {
+			list = append(list, use)
+		}
+	}
+	return list
+}

@@ -1,0 +1,24 @@
+// Package responses speaks OpenAI's streaming Responses API. The service stores
+// nothing: a model's reasoning comes encrypted, is logged, and goes back with each request.
+package responses
+
+import (
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/llm/openai"
+	"github.com/belay-harness/belay/plugins/llm/wire"
+)
+
+// Config describes one service.
+type Config struct {
+	wire.Service `yaml:",inline"`
+	Effort       string `yaml:"effort"`  // of reasoning, such as low or high; by default the model's own
+	Summary      string `yaml:"summary"` // auto, concise or detailed shows a summary of the reasoning; OpenAI may demand a verified organisation
+}
+
+// Plugin adds one provider. Mount it once for each service.
+var Plugin = kernel.Define("llm-responses", Config{Service: wire.Defaults("openai-responses")}, func(c *kernel.Context, config Config) error {
+	return wire.Add(c, config.Service, wire.Protocol{
+		Path: "responses", Send: openai.Send, Encode: config.encode,
+		Assemble: func(draft *wire.Draft) wire.Assembler { return &assembler{Draft: draft, streamed: map[int]bool{}} },
+	})
+})
