@@ -18,4 +18,6 @@ patch:
       - {id: web-fetch, name: tool-fetch}
       - {id: code, name: code-goja}
       - {id: todo, name: tool-todo}
+      - {id: mcp-workspace, name: mcp-workspace}
+      - {id: skills, name: skills}
       - {id: instructions, name: instructions}

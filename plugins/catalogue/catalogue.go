@@ -23,6 +23,7 @@ import (
 	"github.com/belay-harness/belay/plugins/llm/openai"
 	"github.com/belay-harness/belay/plugins/llm/responses"
 	"github.com/belay-harness/belay/plugins/llm/vision"
+	"github.com/belay-harness/belay/plugins/mcp"
 	"github.com/belay-harness/belay/plugins/notify"
 	"github.com/belay-harness/belay/plugins/page"
 	"github.com/belay-harness/belay/plugins/policy"
@@ -35,6 +36,7 @@ import (
 	"github.com/belay-harness/belay/plugins/shell/docker"
 	"github.com/belay-harness/belay/plugins/shell/none"
 	"github.com/belay-harness/belay/plugins/shell/osbox"
+	"github.com/belay-harness/belay/plugins/skills"
 	"github.com/belay-harness/belay/plugins/store/jsonl"
 	"github.com/belay-harness/belay/plugins/store/sqlite"
 	"github.com/belay-harness/belay/plugins/tools/ask"
@@ -58,6 +60,7 @@ func Plugins() []kernel.Plugin {
 		loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
+		mcp.Plugin, mcp.Workspace, skills.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,
 		checkpoint.Plugin, repo.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,

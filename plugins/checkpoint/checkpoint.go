@@ -128,7 +128,7 @@ func (k *Checkpoints) takeDue(ctx context.Context) {
 }
 
 func (k *Checkpoints) onExecute(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, session.Outcome]) (session.Outcome, error) {
-	if effect := call.Action.Effect; effect != tools.Reads && effect != tools.Internal {
+	if effect := call.Action.Effect; effect != tools.Reads && effect != tools.Internal && effect != tools.Observes {
 		if err := k.start(ctx, call.Job); err != nil {
 			return session.Outcome{}, err
 		}

@@ -41,6 +41,14 @@ var inherited = regexp.MustCompile(`^(PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LAN
 // written to it, as it does when the daemon is killed.
 const tether = `( (read -r _ <&3 || kill -KILL 0) >/dev/null 2>&1 & ); exec "$@" 3<&-`
 
+func (c Command) tethered(ctx context.Context, watched *os.File) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", tether, "sh"}, c.Argv...)...)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return !inherited.MatchString(variable) }), c.Env...)
+	cmd.Dir, cmd.ExtraFiles, cmd.SysProcAttr = c.Dir, []*os.File{watched}, &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = time.Second // a process left running may hold the output open
+	return cmd
+}
+
 // Run runs the command. If it times out, or ctx ends, it is killed with all that
 // it has started. What a command leaves running when it exits is left alone.
 func Run(ctx context.Context, c Command) (Result, error) {
@@ -54,13 +62,10 @@ func Run(ctx context.Context, c Command) (Result, error) {
 	defer cancel()
 
 	var stdout, stderr head
-	cmd := exec.CommandContext(limited, "/bin/sh", append([]string{"-c", tether, "sh"}, c.Argv...)...)
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return !inherited.MatchString(variable) }), c.Env...)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, bytes.NewReader(c.Stdin), &stdout, &stderr
-	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{watched}, &syscall.SysProcAttr{Setsid: true}
+	cmd := c.tethered(limited, watched)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(c.Stdin), &stdout, &stderr
 	killed := false
 	cmd.Cancel = func() error { killed = true; killTree(cmd.Process.Pid); return nil }
-	cmd.WaitDelay = time.Second // a process left running may hold the output open
 	err = cmd.Run()
 	_, _ = held.WriteString("\n")
 

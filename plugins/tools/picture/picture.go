@@ -3,7 +3,9 @@ package picture
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"image"
 	_ "image/gif" // for image.Decode
 	"image/jpeg"
@@ -49,6 +51,9 @@ func Fit(data []byte) (fitted session.Image, note string, err error) {
 	}
 	decoding.Lock()
 	defer decoding.Unlock()
+	if format == "png" {
+		data = resealed(data)
+	}
 	pixels, _, err := image.Decode(bytes.NewReader(data))
 	if err != nil {
 		return fitted, "", fmt.Errorf("the image is damaged (%w)", err)
@@ -63,6 +68,22 @@ func Fit(data []byte) (fitted session.Image, note string, err error) {
 		note += fmt.Sprintf(", shown at %dx%d", fitted.Width, fitted.Height)
 	}
 	return fitted, note + ".]", err
+}
+
+// resealed gives each chunk of a PNG its right checksum. Viewers overlook a wrong
+// one on metadata, so such files are common; the pixels have a checksum of their own.
+func resealed(data []byte) []byte {
+	const signature, length, name, checksum = 8, 4, 4, 4
+	data = bytes.Clone(data)
+	for rest := data[signature:]; len(rest) >= length+name+checksum; {
+		end := length + name + int64(binary.BigEndian.Uint32(rest))
+		if end+checksum > int64(len(rest)) {
+			break
+		}
+		binary.BigEndian.PutUint32(rest[end:], crc32.ChecksumIEEE(rest[length:end]))
+		rest = rest[end+checksum:]
+	}
+	return data
 }
 
 // redraw scales an image to a longer side of at most so many pixels: as a PNG, which keeps

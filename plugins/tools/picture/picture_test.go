@@ -30,6 +30,7 @@ func TestAnImageIsBroughtWithinTheLimits(t *testing.T) {
 	var animation bytes.Buffer
 	testkit.Check(t, gif.Encode(&animation, image.NewGray(image.Rect(0, 0, 4, 2)), nil))
 	small := encoded(t, 30, 20, true)
+	small[len(small)-1]++ // a wrong checksum
 	for want, data := range map[string][]byte{
 		"image/png 30x20": small, "image/png 1568x1": encoded(t, 9000, 2, false), "image/jpeg 800x800": encoded(t, 800, 800, true), "image/png 4x2": animation.Bytes(),
 	} {

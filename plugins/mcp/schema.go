@@ -1,0 +1,113 @@
+package mcp
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// schema is a JSON Schema, with every keyword kept whether it is known or not.
+type schema map[string]json.RawMessage
+
+// repair makes a tool's schema one that providers take, since one that they refuse fails
+// every request. It may allow more than the original: the server checks the arguments.
+func repair(raw json.RawMessage) (json.RawMessage, error) {
+	var root schema
+	switch {
+	case len(raw) > maxSchema:
+		return nil, fmt.Errorf("its schema is over %d kB", maxSchema>>10)
+	case json.Unmarshal(raw, &root) != nil, root["type"] != nil && !root.is("object"):
+		return nil, errors.New("its schema is not that of an object")
+	case root == nil:
+		root = schema{}
+	}
+	if err := root.flatten(); err != nil {
+		return nil, err
+	}
+	root["type"] = json.RawMessage(`"object"`)
+	delete(root, "$schema")
+	return mend(encode(root)), nil
+}
+
+// flatten takes the properties of a reference or of alternatives at the root, where providers allow neither.
+func (s schema) flatten() error {
+	properties, branches := field[schema](s, "properties"), []schema(nil)
+	if ref := field[string](s, "$ref"); ref != "" {
+		branches = append(branches, schema{"$ref": s["$ref"]})
+	}
+	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
+		branches = append(branches, field[[]schema](s, keyword)...)
+	}
+	merged := schema{}
+	for _, branch := range branches {
+		if ref := field[string](branch, "$ref"); ref != "" {
+			group, name, _ := strings.Cut(strings.TrimPrefix(ref, "#/"), "/")
+			if branch = field[schema](field[schema](s, group), name); branch == nil {
+				return fmt.Errorf("its schema refers to %.100q, which it does not define", ref)
+			}
+		}
+		maps.Copy(merged, field[schema](branch, "properties"))
+	}
+	maps.Copy(merged, properties)
+	s["properties"] = encode(merged)
+	for _, keyword := range []string{"$ref", "allOf", "anyOf", "oneOf", "not", "enum"} {
+		delete(s, keyword)
+	}
+	return nil
+}
+
+// mend gives each array its items and each object its properties, in a schema or a list of them.
+func mend(raw json.RawMessage) json.RawMessage {
+	var list []json.RawMessage
+	if json.Unmarshal(raw, &list) == nil && list != nil {
+		for i := range list {
+			list[i] = mend(list[i])
+		}
+		return encode(list)
+	}
+	var s schema
+	if json.Unmarshal(raw, &s) != nil || s == nil {
+		return raw
+	}
+	for keyword, value := range s {
+		switch keyword {
+		case "items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "not", "if", "then", "else":
+			s[keyword] = mend(value)
+		case "properties", "patternProperties", "$defs", "definitions":
+			named := schema{}
+			for name, inner := range field[schema](s, keyword) {
+				named[name] = mend(inner)
+			}
+			s[keyword] = encode(named)
+		case "required":
+			if field[[]string](s, keyword) == nil { // null, or the boolean of early drafts
+				delete(s, keyword)
+			}
+		}
+	}
+	for kind, keyword := range map[string]string{"array": "items", "object": "properties"} {
+		if s.is(kind) && (s[keyword] == nil || string(s[keyword]) == "null") {
+			s[keyword] = json.RawMessage("{}")
+		}
+	}
+	return encode(s)
+}
+
+func (s schema) is(kind string) bool {
+	return field[string](s, "type") == kind || slices.Contains(field[[]string](s, "type"), kind)
+}
+
+// field returns a keyword's value, which is zero if it has another type.
+func field[T any](s schema, keyword string) (value T) {
+	_ = json.Unmarshal(s[keyword], &value)
+	return value
+}
+
+// encode cannot fail, since all that it is given has been decoded. Keys are sorted, so the bytes are stable.
+func encode[T schema | []json.RawMessage](value T) json.RawMessage {
+	encoded, _ := json.Marshal(value)
+	return encoded
+}
