@@ -39,11 +39,12 @@ func (e entry) String() string {
 func readFile(workspace string) (entries []entry, err error) {
 	path := filepath.Join(workspace, fileName)
 	text, err := textfile.Read(path, 1<<20)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && strings.TrimSpace(text) == "" {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && strings.TrimSpace(text) == "":
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("%s: %w", path, err)
-	} else if !utf8.ValidString(text) {
+	case !utf8.ValidString(text):
 		return nil, fmt.Errorf("%s is not UTF-8: save it as that", path)
 	}
 	var file struct {

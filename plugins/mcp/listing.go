@@ -107,10 +107,10 @@ func (s *server) recall() {
 
 // offer replaces the server's tools. The caller holds the pool's lock.
 func (s *server) offer(listed []listing) {
-	s.listed, s.state.tools = listed, nil
+	s.listed, s.tools = listed, nil
 	for _, l := range listed {
 		if l.Flaw == "" {
-			s.state.tools = append(s.state.tools, s.tool(l))
+			s.tools = append(s.tools, s.tool(l))
 		}
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay-harness/belay/internal/testkit"
@@ -186,4 +188,33 @@ func TestAServerGetsNoProviderKey(t *testing.T) {
 		t.Errorf("a server has the key; the tools are %s", listed)
 	}
 	r.told("greedy did not start: it would be given the key of a model provider")
+}
+
+func TestAServerThatHasNoHandshakeIsReachedToo(t *testing.T) {
+	server := echoing(newServer(), readOnly, "a")
+	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+			if method == "initialize" {
+				return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "no handshake"}
+			}
+			return next(ctx, method, req)
+		}
+	})
+	site := serve(t, server)
+	site.handler.Store(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{Stateless: true}))
+	r := start(t, session.Settings{}, row(t, "s", site.config))
+	if r.step(); r.call("mcp__s__a", "").Text != "a" {
+		t.Errorf("the tools are %q", r.step())
+	}
+}
+
+func TestAToolThatComesLateAfterEachStartIsNeverMissing(t *testing.T) {
+	site := serve(t, echoing(newServer(), readOnly, "early", "late"))
+	r := start(t, session.Settings{}, row(t, "s", site.config))
+	listed := r.step()
+	site.set(echoing(newServer(), readOnly, "early"))
+	if r.call("mcp__s__early", "early"); r.step() != listed {
+		t.Errorf("just after reconnecting, the tools are %s", r.step())
+	}
+	testkit.Eventually(t, "a tool that does not come is dropped", func() bool { return r.step() == "mcp__s__early" })
 }

@@ -109,7 +109,7 @@ func (p *pool) examine(ctx context.Context, sub journal.Submission) (string, err
 	servers, problems := p.of(user{sub.Settings, sub.Scope, sub.Env})
 	var wg sync.WaitGroup
 	for _, s := range servers {
-		wg.Go(func() { _, _ = s.reach(ctx) }) // as above
+		wg.Go(func() { _, _ = s.reach(ctx) }) // the server's status has the failure
 	}
 	wg.Wait()
 	var found []string

@@ -57,10 +57,10 @@ type assembler struct {
 
 func (a *assembler) Whole(data []byte) (bool, error) {
 	var m message
-	if json.Unmarshal(data, &m) != nil || m.Type != "message" {
-		return false, nil
+	if json.Unmarshal(data, &m) == nil && m.Type == "message" {
+		return true, a.take(m)
 	}
-	return true, a.take(m)
+	return false, nil
 }
 
 func (a *assembler) Event(data []byte) error {

@@ -46,10 +46,10 @@ type assembler struct {
 
 func (a *assembler) Whole(data []byte) (bool, error) {
 	var r response
-	if json.Unmarshal(data, &r) != nil || r.Object != "response" {
-		return false, nil
+	if json.Unmarshal(data, &r) == nil && r.Object == "response" {
+		return true, a.end(r)
 	}
-	return true, a.end(r)
+	return false, nil
 }
 
 func (a *assembler) Event(data []byte) error {

@@ -19,7 +19,7 @@ const (
 // ErrTooManyCalls is the failure of a reply with more than [MaxCalls].
 var ErrTooManyCalls = Failf(llm.Rejected, "sent more than %d tool calls in one reply, which is Belay's limit", MaxCalls)
 
-// Assembler builds a reply from what the service sends. It embeds the [Draft] that it was made with.
+// Assembler builds a reply from what the service sends, in the [Draft] that it was made with.
 type Assembler interface {
 	// Event takes the data of one event of a stream.
 	Event(data []byte) error
@@ -27,7 +27,6 @@ type Assembler interface {
 	Whole(data []byte) (bool, error)
 	// Reply returns what has been assembled, by way of [Complete].
 	Reply() (llm.Reply, error)
-	draft() *Draft
 }
 
 // Draft is a reply on its way.
@@ -41,8 +40,6 @@ type Draft struct {
 	emit            func(llm.Delta)
 	text, reasoning strings.Builder
 }
-
-func (d *Draft) draft() *Draft { return d }
 
 // Add takes text and reasoning, and counts size more bytes of anything else.
 func (d *Draft) Add(delta llm.Delta, size int) error {

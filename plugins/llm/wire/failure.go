@@ -112,8 +112,7 @@ func (c *complaint) read(data []byte, depth int) {
 var (
 	overflowWords = anyOf(`context[ _](length|window|size|limit)`, `maximum (model|prompt|input) length`, `max_model_len`,
 		`(prompt|input|request|messages?) (is |are )?too (long|large)`, `request_too_large`, `token limit`, `reduce the length`,
-		`exceeds? the maximum (number of tokens|allowed (input )?(length|tokens))`, `range of input length`, `too many (input )?tokens`,
-		`exceeds the context window`)
+		`exceeds? the maximum (number of tokens|allowed (input )?(length|tokens))`, `range of input length`, `too many (input )?tokens`)
 	quotaWords = anyOf(`insufficient[ _](quota|balance|credits?|funds)`, `exceeded_current_quota`, `billing_(hard_limit|not_active)`,
 		`credit balance`, `billing_error`, `specified (workspace )?api usage limits`, `out of credits`, `used all available credits`, `spending limit`, `budget (has been )?exceeded`, `arrearage`)
 	spentWords = anyOf(`exceeded your current quota`)

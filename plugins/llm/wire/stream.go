@@ -22,7 +22,7 @@ var (
 )
 
 // readReply reads a successful response. It goes by the body, since services mislabel it.
-func readReply(res *http.Response, watch *watchdog, a Assembler) (llm.Reply, error) {
+func readReply(res *http.Response, watch *watchdog, draft *Draft, a Assembler) (llm.Reply, error) {
 	source := &meter{body: res.Body, watch: watch}
 	body := bufio.NewReader(source)
 	first, err := skipSpace(body)
@@ -35,14 +35,14 @@ func readReply(res *http.Response, watch *watchdog, a Assembler) (llm.Reply, err
 	case first == '{' || first == '[' || first == 'e' && startsWith(body, "error:"):
 		err = whole(a, body)
 	default:
-		err = events(a, body, source)
+		err = events(a, draft, body, source)
 	}
 	var reply llm.Reply
 	if err == nil {
 		reply, err = a.Reply()
 	}
 	if failure, ok := errors.AsType[*llm.Failure](err); ok {
-		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: cmp.Or(failure.RetryAfter, retryAfter(res.Header)), Usage: a.draft().Usage}
+		err = &llm.Failure{Kind: failure.Kind, Message: failure.Message, RetryAfter: cmp.Or(failure.RetryAfter, retryAfter(res.Header)), Usage: draft.Usage}
 	}
 	return reply, err
 }
@@ -80,10 +80,9 @@ func whole(a Assembler, body io.Reader) error {
 	return Classify(0, data)
 }
 
-func events(a Assembler, body io.Reader, source *meter) error {
+func events(a Assembler, draft *Draft, body io.Reader, source *meter) error {
 	// The blank line completes a last event that lacks its own.
 	stream := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(io.MultiReader(body, strings.NewReader("\n\n")))})
-	draft := a.draft()
 	for !draft.Done && stream.Next() {
 		source.pending = 0
 		event, before := stream.Event(), draft.Size

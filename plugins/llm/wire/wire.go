@@ -109,7 +109,8 @@ func (p *provider) Stream(ctx context.Context, req llm.Request, delta func(llm.D
 		defer watch.stop()
 		return llm.Reply{}, report(ctx, req.Access, watch.explain(err))
 	}
-	reply, err := readReply(res, watch, p.protocol.Assemble(&Draft{By: by, emit: delta}))
+	draft := &Draft{By: by, emit: delta}
+	reply, err := readReply(res, watch, draft, p.protocol.Assemble(draft))
 	if err != nil {
 		defer res.Body.Close()
 		defer watch.stop()
