@@ -1,5 +1,5 @@
 // Package client is the Go SDK: it submits, follows and steers jobs through a
-// home's daemon. The CLI is built on it.
+// home's daemon, or through a remote API. The CLI is built on it.
 //
 // If there is no daemon, or it dies, the client starts one and repeats the
 // request. Every request is made so that repeating it changes nothing more.
@@ -18,6 +18,7 @@ import (
 	"os/user"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay-harness/belay/internal/home"
@@ -30,14 +31,23 @@ type Options struct {
 	// Upgrade has a daemon replaced if Executable, which must be this build, is newer than it.
 	Upgrade bool
 	Via     string // what the log says that inputs came through; the default is "sdk"
+
+	// URL is that of a remote API, to use in place of a home's daemon, and Token is the token for it.
+	// If neither Home nor URL is set, they come from BELAY_URL and BELAY_TOKEN.
+	URL, Token string
+	// Env names the variables that a remote job may be sent again, with a message or a decision.
+	Env []string
 }
 
 // Client is a connection to a home's daemon. It is safe for concurrent use.
 type Client struct {
 	options Options
 	home    home.Home
+	base    string // of every URL
 	http    *http.Client
 	user    string
+
+	reached atomic.Bool // the remote API has answered
 
 	mu     sync.Mutex
 	daemon *Daemon // as last seen; nil if it has not been, or was lost
@@ -45,15 +55,21 @@ type Client struct {
 
 // New returns a client. The daemon is started by the first request that needs it.
 func New(options Options) (*Client, error) {
+	options.Executable, options.Via = cmp.Or(options.Executable, "belay"), cmp.Or(options.Via, "sdk")
+	if options.Home == "" && options.URL == "" {
+		options.URL, options.Token = os.Getenv("BELAY_URL"), cmp.Or(options.Token, os.Getenv("BELAY_TOKEN"))
+	}
+	if options.URL != "" {
+		return newRemote(options)
+	}
 	h, err := home.Open(options.Home)
 	if err != nil {
 		return nil, err
 	}
-	options.Executable, options.Via = cmp.Or(options.Executable, "belay"), cmp.Or(options.Via, "sdk")
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", h.Socket())
 	}
-	c := &Client{options: options, home: h, user: "uid " + strconv.Itoa(os.Getuid())}
+	c := &Client{options: options, home: h, base: "http://belay", user: "uid " + strconv.Itoa(os.Getuid())}
 	c.http = &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: 30 * time.Second}}
 	if current, err := user.Current(); err == nil {
 		c.user = current.Username
@@ -86,7 +102,11 @@ func (c *Client) persist(ctx context.Context, try func(progress func()) error) e
 			}
 			return err
 		}
-		if losses == maxLosses {
+		if c.Remote() {
+			if err := c.awaitServer(ctx, losses, err); err != nil {
+				return err
+			}
+		} else if losses == maxLosses {
 			return fmt.Errorf("the daemon keeps dying (%w): see %s", err, c.home.Log())
 		}
 		c.mu.Lock()
@@ -128,9 +148,13 @@ func open[In any](ctx context.Context, c *Client, path string, body *In) (*http.
 			return nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://belay/v1"+path, encoded)
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/v1"+path, encoded)
 	if err != nil {
 		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if c.Remote() {
+		request.Header.Set("Authorization", "Bearer "+c.options.Token)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
@@ -141,8 +165,8 @@ func open[In any](ctx context.Context, c *Client, path string, body *In) (*http.
 	}
 	defer response.Body.Close()
 	refusal := &Error{}
-	if err := json.NewDecoder(response.Body).Decode(refusal); err != nil {
-		return nil, &lostError{err}
+	if err := json.NewDecoder(response.Body).Decode(refusal); err != nil || refusal.Code == "" { // cut short, or from a proxy
+		return nil, &lostError{fmt.Errorf("it answered with status %d, and not as Belay does", response.StatusCode)}
 	}
 	if response.StatusCode == http.StatusServiceUnavailable {
 		return nil, &lostError{refusal}

@@ -39,6 +39,9 @@ func (c *Client) Plugins(ctx context.Context) (Plugins, error) {
 // Stop stops the daemon, and reports whether there was one. Commands run on,
 // and jobs go on when the next daemon starts.
 func (c *Client) Stop(ctx context.Context) (stopped bool, err error) {
+	if c.Remote() {
+		return false, c.notRemotely("a daemon is stopped")
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.daemon = nil
@@ -55,10 +58,16 @@ func (c *Client) Stop(ctx context.Context) (stopped bool, err error) {
 func (c *Client) connect(ctx context.Context) (Daemon, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.daemon == nil {
-		if err := c.alone(ctx, c.ensure); err != nil {
-			return Daemon{}, err
-		}
+	var err error
+	switch {
+	case c.daemon != nil:
+	case c.Remote():
+		err = c.greet(ctx)
+	default:
+		err = c.alone(ctx, c.ensure)
+	}
+	if err != nil {
+		return Daemon{}, err
 	}
 	return *c.daemon, nil
 }

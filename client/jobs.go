@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,16 +14,19 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
+// NewID makes a random id for a job.
+func NewID() string { return strings.ToLower(rand.Text()[:10]) }
+
 // Submit creates a job. Once it returns, the job survives any crash.
 func (c *Client) Submit(ctx context.Context, sub Submission) (Job, error) {
 	if err := CheckText("prompt", sub.Prompt); err != nil {
 		return Job{}, err
 	}
-	sub.ID = cmp.Or(sub.ID, strings.ToLower(rand.Text()[:10]))
+	sub.ID = cmp.Or(sub.ID, NewID())
 	if err := c.complete(ctx, &sub); err != nil {
 		return Job{}, err
 	}
-	if sub.Settings.Repo != "" && sub.Environ == nil {
+	if sub.Settings.Repo != "" && sub.Environ == nil && !c.Remote() {
 		sub.Environ = os.Environ()
 	}
 	return Call[Job](ctx, c, "/jobs", &sub)
@@ -41,6 +43,9 @@ func (c *Client) Doctor(ctx context.Context, sub Submission) ([]Finding, error) 
 // complete adds what only this process knows: its directory and its environment.
 func (c *Client) complete(ctx context.Context, sub *Submission) (err error) {
 	s := &sub.Settings
+	if c.Remote() {
+		return cmp.Or(c.checkRemote(s), c.sign(ctx, &sub.Sender, s.Env))
+	}
 	if s.Workspace, err = filepath.Abs(s.Workspace); err != nil {
 		return err
 	}
@@ -80,9 +85,14 @@ func (c *Client) sign(ctx context.Context, s *Sender, names []string) error {
 	if s.Env != nil {
 		return nil
 	}
-	daemon, err := c.Daemon(ctx)
+	var err error
+	if !c.Remote() { // a server uses its own keys
+		var daemon Daemon
+		daemon, err = c.Daemon(ctx)
+		names = slices.Concat(daemon.Variables, names)
+	}
 	s.Env = Env{}
-	for _, name := range slices.Concat(daemon.Variables, names) {
+	for _, name := range names {
 		if value, set := os.LookupEnv(name); set {
 			s.Env[name] = value
 		}
@@ -104,15 +114,6 @@ func jobPath(id string) (string, error) {
 		return "", &Error{Code: NotFound, Message: fmt.Sprintf("there is no job %.80q: `belay ls` lists them", id)}
 	}
 	return "/jobs/" + id, nil
-}
-
-// Jobs lists the jobs that have one of the statuses, or else all, the newest first.
-func (c *Client) Jobs(ctx context.Context, statuses ...session.Status) ([]Job, error) {
-	query := url.Values{}
-	for _, status := range statuses {
-		query.Add("status", string(status))
-	}
-	return Call[[]Job](ctx, c, "/jobs?"+query.Encode(), noBody)
 }
 
 // Send puts a message in a job's inbox.
@@ -153,7 +154,7 @@ func (c *Client) command(ctx context.Context, id, name string) (Job, error) {
 func act[In any](ctx context.Context, c *Client, id, route string, input *In, sender *Sender) (Job, error) {
 	job, err := c.Job(ctx, id)
 	if err == nil {
-		err = c.sign(ctx, sender, job.Settings.Env)
+		err = c.sign(ctx, sender, c.shared(job.Settings.Env))
 	}
 	if err != nil {
 		return Job{}, err
@@ -187,6 +188,9 @@ func (c *Client) Remove(ctx context.Context, id string, how Removal) error {
 
 // Login stores a key, and returns the provider and the endpoint that it is for.
 func (c *Client) Login(ctx context.Context, login Login) (Login, error) {
+	if c.Remote() {
+		return Login{}, c.notRemotely("a key is stored")
+	}
 	sender := Sender{Env: login.Env}
 	if err := c.sign(ctx, &sender, nil); err != nil {
 		return Login{}, err

@@ -10,10 +10,10 @@ import (
 
 // Schedule submits a job at set times.
 type Schedule struct {
-	Name string     `json:"name"` // the default is random
-	Cron string     `json:"cron"` // five fields, or a form such as @daily or @every 90m
-	Zone string     `json:"zone"` // as in Europe/Paris; the default is UTC
-	Job  Submission `json:"job"`
+	Name string     `json:"name"`           // the default is random
+	Cron string     `json:"cron,omitempty"` // five fields, or a form such as @daily or @every 90m
+	Zone string     `json:"zone,omitempty"` // as in Europe/Paris; the default is UTC
+	Job  Submission `json:"job,omitzero"`
 
 	Paused    bool      `json:"paused"`
 	Next      time.Time `json:"next,omitzero"`

@@ -19,10 +19,10 @@ type Env map[string]string
 // Submission is a new job.
 type Submission struct {
 	// ID makes submitting repeatable: if a job has it, that job is returned. The default is random.
-	ID     string `json:"id"`
+	ID     string `json:"id,omitempty"`
 	Prompt string `json:"prompt"`
 	// Settings may be left empty. The workspace is then the current directory.
-	Settings session.Settings `json:"settings"`
+	Settings session.Settings `json:"settings,omitzero"`
 	// Environ is what git runs with if Settings.Repo is set. It is not kept. The default is this process's.
 	Environ []string `json:"environ,omitempty"`
 	Sender
@@ -68,10 +68,13 @@ type Login struct {
 // Daemon describes the daemon.
 type Daemon struct {
 	build.Stamp
-	PID       int      `json:"pid"`
-	Cluster   string   `json:"cluster,omitempty"` // the address of its Temporal, unless that is embedded
-	Temporal  []string `json:"temporal"`          // NAME=value: what the stock CLI needs
-	Variables []string `json:"variables"`         // the environment variables that its providers read
+	PID     int    `json:"pid"`
+	Cluster string `json:"cluster,omitempty"` // the address of its Temporal, unless that is embedded
+	URL     string `json:"url,omitempty"`     // at which a token reaches it, if it listens on TCP
+	// Temporal is what the stock CLI needs, as NAME=value. Variables are the environment variables
+	// that its providers read. Neither is told to a remote client.
+	Temporal  []string `json:"temporal,omitempty"`
+	Variables []string `json:"variables,omitempty"`
 	// ReloadError says why the profile as it was last saved has not taken effect.
 	ReloadError string `json:"reload_error,omitempty"`
 }
@@ -95,10 +98,12 @@ type Code string
 
 // The codes.
 const (
-	Invalid  Code = "invalid"   // something that was given is wrong
-	NotFound Code = "not-found" // there is no such job
-	Conflict Code = "conflict"  // the job is not in a state for it
-	Failed   Code = "failed"    // it could not be done
+	Invalid      Code = "invalid"      // something that was given is wrong
+	NotFound     Code = "not-found"    // there is no such job
+	Conflict     Code = "conflict"     // the job is not in a state for it
+	Unauthorised Code = "unauthorised" // the token is missing, wrong, expired or revoked
+	Forbidden    Code = "forbidden"    // the token may not do it, or the Host or Origin is not the server's
+	Failed       Code = "failed"       // it could not be done
 )
 
 // Error is an error from the daemon.

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,12 +51,12 @@ func (c *Client) Rewind(ctx context.Context, r Rewind) (session.Rewound, error) 
 type Fork struct {
 	Job string `json:"job"`
 	At  int64  `json:"at,omitempty"` // the seq of the last event to take; the default is all
-	ID  string `json:"id"`           // of the new job; the default is random
+	ID  string `json:"id,omitempty"` // of the new job; the default is random
 }
 
 // Fork returns the new job, which is idle until it is sent a message.
 func (c *Client) Fork(ctx context.Context, f Fork) (Job, error) {
-	f.ID = cmp.Or(f.ID, strings.ToLower(rand.Text()[:10]))
+	f.ID = cmp.Or(f.ID, NewID())
 	return about[Job](ctx, c, "/fork", &f, &f.Job)
 }
 
@@ -82,7 +81,7 @@ func (c *Client) Apply(ctx context.Context, a Apply) (_ Applied, err error) {
 	if a.Dir, err = filepath.Abs(a.Dir); err != nil {
 		return Applied{}, err
 	}
-	if a.Environ == nil {
+	if a.Environ == nil && !c.Remote() {
 		a.Environ = os.Environ()
 	}
 	return about[Applied](ctx, c, "/apply", &a, &a.Job)

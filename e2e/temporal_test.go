@@ -136,7 +136,7 @@ func TestEmbeddedServerTalksToNobodyWithoutTheCertificate(t *testing.T) {
 			}
 		}
 	}
-	if listening != len(ports) {
+	if listening != len(ports)+1 { // and the API's
 		t.Errorf("the daemon listens on %d ports, and %d were tried", listening, len(ports))
 	}
 }

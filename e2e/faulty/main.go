@@ -110,7 +110,7 @@ var extraTool = kernel.Define("tool-extra", kernel.NoConfig{}, func(c *kernel.Co
 })
 
 var goroutines = kernel.Define("goroutines", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
-	return api.Routes.Add(c, "goroutines", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return api.Mount(c, "POST /v1/goroutines", api.Local, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = pprof.Lookup("goroutine").WriteTo(w, 2)
 	}))
 })

@@ -61,7 +61,7 @@ func Main(catalogue []kernel.Plugin) int {
 	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), cancelCommand())
 	group("history", "Look back:", replayCommand(), exportCommand(), rmCommand())
 	group("work", "Take or undo its work:", diffCommand(), applyCommand(), rewindCommand(), forkCommand())
-	group("machine", "Look after this machine:", loginCommand(), trustCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())
+	group("machine", "Look after this machine:", loginCommand(), tokenCommand(), trustCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())
 
 	// Whatever fails before a command's own code begins is a mistake in how it was called.
 	began := false
@@ -115,7 +115,7 @@ type invocation struct {
 // command makes a command that takes from least to most arguments; most is -1 for any number.
 func command(use, short string, least, most int, run func(invocation) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short,
+		Use: use, Short: short, ValidArgsFunction: completer(use),
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) < least || most >= 0 && len(args) > most {
 				return fmt.Errorf("usage: %s", strings.TrimSuffix(command.UseLine(), " [flags]"))
@@ -127,7 +127,7 @@ func command(use, short string, least, most int, run func(invocation) error) *co
 			if in.home, err = home.Open(""); err != nil {
 				return err
 			}
-			if in.Client, err = newClient(in.home); err != nil {
+			if in.Client, err = connect(in.home, command); err != nil {
 				return err
 			}
 			return run(in)
@@ -140,6 +140,16 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
 	command.AddCommand(children...)
 	return command
+}
+
+// connect returns a client of the API at BELAY_URL, or else of the home's daemon.
+func connect(h home.Home, command *cobra.Command) (*client.Client, error) {
+	url := os.Getenv("BELAY_URL")
+	if url == "" || command.Name() == "serve" || command.Name() == "worker" {
+		return newClient(h)
+	}
+	env, _ := command.Flags().GetStringArray("env") // most commands have no such flag
+	return client.New(client.Options{URL: url, Token: os.Getenv("BELAY_TOKEN"), Env: env, Via: "cli"})
 }
 
 func newClient(h home.Home) (*client.Client, error) {

@@ -104,7 +104,7 @@ func (in invocation) doomed(olderThan time.Duration, force bool) (jobs []client.
 		}
 	}
 	if olderThan > 0 {
-		jobs, err = in.Jobs(in.ctx)
+		jobs, err = in.Select(in.ctx, client.Query{Subagents: true})
 		jobs = slices.DeleteFunc(jobs, func(job client.Job) bool { return !job.AtRest() || time.Since(job.Updated) < olderThan })
 	}
 	return jobs, err

@@ -82,7 +82,9 @@ func doctorCommand() *cobra.Command {
 
 func (in invocation) examine(sub client.Submission) ([]client.Finding, error) {
 	daemon, failure := in.Daemon(in.ctx)
-	if failure != nil {
+	if failure != nil && in.Remote() {
+		return []client.Finding{{Check: "daemon", Detail: failure.Error()}}, nil
+	} else if failure != nil {
 		detail := fmt.Sprintf("%v; mend that first, since it runs the other checks (its log is %s)", failure, in.home.Log())
 		return []client.Finding{{Check: "daemon", Detail: detail}}, nil
 	}

@@ -89,7 +89,7 @@ func (in invocation) submit(sub client.Submission) (client.Job, error) {
 	if err != nil {
 		return client.Job{}, err
 	}
-	if cluster := worker.Cluster(in.home); cluster != "" && cluster != daemon.Cluster {
+	if cluster := worker.Cluster(in.home); cluster != "" && cluster != daemon.Cluster && !in.Remote() {
 		return client.Job{}, fmt.Errorf("TEMPORAL_ADDRESS is %s, but the daemon is using another Temporal: run `belay stop`, and try again", cluster)
 	}
 	if daemon.ReloadError != "" { // the job would run without whatever the user has just added, which may be a rule

@@ -84,6 +84,9 @@ func stopCommand() *cobra.Command {
 
 func envCommand() *cobra.Command {
 	return command("env", `Print what the stock temporal CLI needs: eval "$(belay env)"`, 0, 0, func(in invocation) error {
+		if in.Remote() {
+			return usagef("BELAY_URL is set, and a remote API does not say how to reach its Temporal")
+		}
 		daemon, err := in.Daemon(in.ctx)
 		for _, variable := range daemon.Temporal {
 			name, value, _ := strings.Cut(variable, "=")

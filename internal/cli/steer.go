@@ -71,6 +71,7 @@ func sendCommand() *cobra.Command {
 	})
 	command.Flags().BoolVar(&steer, "steer", false, "deliver it at the next step")
 	command.Flags().BoolVar(&inject, "inject", false, "deliver it at the next step, without waking the job")
+	command.Flags().StringArray("env", nil, "with BELAY_URL, the `name` of one of the job's variables to send again")
 	command.MarkFlagsMutuallyExclusive("steer", "inject")
 	return command
 }

@@ -6,25 +6,33 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/session"
 )
 
 func lsCommand() *cobra.Command {
 	var asJSON bool
-	return jsonFlag(command("ls", "List jobs, the newest first", 0, 0, func(in invocation) error {
-		jobs, err := in.Jobs(in.ctx)
+	var query client.Query
+	command := command("ls", "List jobs, the newest first", 0, 0, func(in invocation) error {
+		jobs, err := in.Select(in.ctx, query)
 		switch {
 		case err != nil:
 			return err
 		case asJSON:
 			return printJSON(jobs)
+		case len(jobs) == 0 && query.Search != "":
+			fmt.Fprintln(os.Stderr, "No job matches.")
+			return nil
 		case len(jobs) == 0:
 			fmt.Fprintln(os.Stderr, "No jobs yet: `belay run PROMPT` starts one.")
 			return nil
 		}
 		return view.List(os.Stdout, jobs)
-	}), &asJSON, "print a JSON array")
+	})
+	command.Flags().StringVar(&query.Search, "search", "", "list only jobs with these `words` in their id, task, workspace or repository")
+	command.Flags().BoolVar(&query.Subagents, "subagents", false, "list subagents too")
+	return jsonFlag(command, &asJSON, "print a JSON array")
 }
 
 func showCommand() *cobra.Command {

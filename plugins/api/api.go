@@ -1,17 +1,13 @@
-// Package api serves the HTTP API that package client speaks, on the home's Unix socket.
+// Package api serves the HTTP API that package client speaks: to the home's owner on
+// its Unix socket, and to the holder of a token on TCP.
 //
 // An input is acknowledged once it is in the log. The outbox takes it from there to Temporal.
 package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
-	"net"
-	"net/http"
-	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -23,43 +19,36 @@ import (
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/relay"
 	"github.com/belay-harness/belay/plugins/store"
-	"github.com/belay-harness/belay/session"
 )
 
-// Routes holds the handlers that other plugins add. The one named NAME takes POST /v1/NAME.
-var Routes = kernel.NewRegistry[http.Handler]("route")
+// Key finds the server.
+var Key = kernel.NewKey[Server]("api")
+
+// Server is what a plugin needs in order to send a browser to the API.
+type Server interface {
+	// URL is where the API is reached over TCP, with no slash at its end, or "" if it is not.
+	URL() string
+	// Invite makes a token that is good only for being redeemed, soon and once, for one that lasts.
+	// What that submits begins from the settings given here, and has these variables.
+	Invite(context.Context, client.Submission) (client.Token, error)
+}
 
 // Plugin serves the API.
-var Plugin = kernel.Define("api", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
+var Plugin = kernel.Define("api", Config{Listen: "127.0.0.1:0"}, func(c *kernel.Context, config Config) error {
 	a := &api{
-		scope: c.Scope(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c),
+		config: config, scope: c.Scope(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c),
 		credentials: credentials.Key.Use(c), temporal: relay.TemporalKey.Use(c), door: door{last: time.Now()},
 	}
-	socket := a.host.Home.Socket()
-	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) { // a dead daemon's
+	a.own = a.ownRoutes()
+	if err := a.serveSocket(c); err != nil {
 		return err
 	}
-	listener, err := net.Listen("unix", socket)
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: a.door.guard(a.routes()), ReadHeaderTimeout: time.Minute}
-	return errors.Join(
-		c.Go(func(ctx context.Context) {
-			defer listener.Close()
-			defer context.AfterFunc(ctx, func() { server.Close() })()
-			select {
-			case <-a.host.Ready:
-				_ = server.Serve(listener) // it ends only by being closed
-			case <-ctx.Done():
-			}
-		}),
-		c.Go(a.exitWhenIdle), SubmitterKey.Provide(c, a),
-		host.Stopping.On(c, func(context.Context, struct{}) error { return server.Close() }),
-	)
-}, host.Key, store.Key, journal.Key, credentials.Key, relay.TemporalKey).Fixed("it holds the socket")
+	return errors.Join(a.serveTCP(c), c.Go(a.exitWhenIdle), c.Go(a.sweepTokens), SubmitterKey.Provide(c, a), Key.Provide(c, a))
+}, host.Key, store.Key, journal.Key, credentials.Key, relay.TemporalKey).Fixed("it holds the socket and the port")
 
 type api struct {
+	config      Config
+	url         string
 	scope       *kernel.Scope
 	host        *host.Host
 	store       store.Store
@@ -68,95 +57,37 @@ type api struct {
 	temporal    *relay.Temporal
 	door        door
 	submitting  singleflight.Group
+	own         []*Route
+	router      atomic.Pointer[router]
 }
 
-func (a *api) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /v1/daemon", Handle(a.daemon))
-	mux.Handle("POST /v1/daemon/stop", Handle(a.stop))
-	mux.Handle("GET /v1/plugins", Handle(a.plugins))
-	mux.Handle("POST /v1/login", Handle(a.login))
-	mux.Handle("POST /v1/doctor", Handle(a.doctor))
-	mux.Handle("POST /v1/jobs", Handle(a.submit))
-	mux.Handle("POST /v1/fork", Handle(a.fork))
-	mux.Handle("GET /v1/jobs", Handle(a.list))
-	mux.Handle("GET /v1/jobs/{job}", Handle(a.show))
-	mux.HandleFunc("GET /v1/jobs/{job}/events", a.follow)
-	mux.Handle("GET /v1/jobs/{job}/requests/{step}", Handle(a.request))
-	mux.Handle("POST /v1/jobs/{job}/remove", Handle(a.remove))
-	mux.Handle("POST /v1/jobs/{job}/messages", Handle(a.send))
-	mux.Handle("POST /v1/jobs/{job}/decisions", Handle(a.decide))
-	mux.Handle("POST /v1/jobs/{job}/cancel", Handle(a.cancel))
-	mux.Handle("POST /v1/jobs/{job}/pause", Handle(a.pause))
-	mux.Handle("POST /v1/jobs/{job}/resume", Handle(a.resume))
-	mux.HandleFunc("POST /v1/{route}", func(w http.ResponseWriter, r *http.Request) {
-		if handler, found := Routes.Find(a.scope, r.PathValue("route")); found {
-			handler.ServeHTTP(w, r)
-			return
-		}
-		refuse(w, &client.Error{Code: client.Invalid, Message: "no plugin of the daemon's profile serves " + r.PathValue("route")})
-	})
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, &client.Error{Code: client.Invalid, Message: "the daemon does not serve " + r.Method + " " + r.URL.Path})
-	})
-	return mux
-}
+func (a *api) URL() string { return a.url }
 
-// maxBody leaves room for the longest text, with every byte escaped.
-const maxBody = 6*client.MaxText + 1<<20
+func (a *api) ownRoutes() []*Route {
+	return []*Route{
+		typed("GET /v1/daemon", "daemon", "Describe the daemon", Read, a.daemon),
+		typed("POST /v1/daemon/stop", "stop", "Stop the daemon; its jobs go on when it next starts", Local, a.stop),
+		typed("GET /v1/plugins", "plugins", "Describe the plugin tree", Read, a.plugins),
+		typed("GET /v1/openapi.json", "openapi", "Return this document", Read, a.openAPI).undescribedReply(),
+		typed("POST /v1/login", "login", "Store a provider's key", Local, a.login),
+		typed("POST /v1/doctor", "doctor", "Check all that such a job would depend on", Write, a.doctor),
 
-// Handle makes a handler of a function from a request's JSON body, if it is a POST, to the response's.
-func Handle[In, Out any](serve func(*http.Request, In) (Out, error)) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var in In
-		if r.Method == http.MethodPost {
-			body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
-			body.DisallowUnknownFields() // a setting that this daemon does not know must not be dropped
-			if err := body.Decode(&in); err != nil {
-				refuse(w, journal.Invalidf("the request cannot be read: %v", err))
-				return
-			}
-		}
-		var out Out
-		if err := kernel.Contain(func() (err error) { out, err = serve(r, in); return err }); err != nil {
-			refuse(w, err)
-			return
-		}
-		respond(w, http.StatusOK, out)
-	})
-}
+		typed("POST /v1/tokens", "token-create", "Make a token", Local, a.createToken),
+		typed("GET /v1/tokens", "token-list", "List the tokens", Local, a.listTokens),
+		typed("POST /v1/tokens/revoke", "token-revoke", "Revoke a token", Local, a.revokeToken),
+		typed("POST /v1/tokens/redeem", "token-redeem", "Exchange the invitation in a link of `belay web`, sent as the token, for a token", invited, a.redeem),
 
-func respond[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // a client that has gone will ask again
-}
-
-var statuses = map[client.Code]int{
-	client.Invalid: http.StatusBadRequest, client.NotFound: http.StatusNotFound,
-	client.Conflict: http.StatusConflict, client.Failed: http.StatusInternalServerError,
-}
-
-func refuse(w http.ResponseWriter, err error) {
-	refusal := classify(err)
-	respond(w, statuses[refusal.Code], refusal)
-}
-
-func classify(err error) *client.Error {
-	refusal := &client.Error{Code: client.Failed, Message: err.Error()}
-	if known, ok := errors.AsType[*client.Error](err); ok {
-		refusal = known
-	} else if _, ok := errors.AsType[*journal.InputError](err); ok {
-		refusal.Code = client.Invalid
-	} else if decision, ok := errors.AsType[*session.DecisionError](err); ok {
-		refusal.Code, refusal.Message = client.Conflict, decision.Reason
+		typed("POST /v1/jobs", "submit", "Submit a job; if one has the id, return that", Write, a.submit),
+		typed("POST /v1/fork", "fork", "Make an idle job with a copy of a job's conversation", Write, a.fork),
+		typed("GET /v1/jobs", "list", "List a page of jobs, the newest first", Read, a.list).taking(listParameters),
+		typed("GET /v1/jobs/{job}", "show", "Show where a job stands", Read, a.show),
+		streamed[client.Update]("GET /v1/jobs/{job}/events", "follow", "Follow a job's log, as server-sent events", a.follow).taking(followParameters),
+		typed("GET /v1/jobs/{job}/requests/{step}", "request", "Rebuild the exact body that the model was sent at a step", Read, a.request),
+		typed("POST /v1/jobs/{job}/remove", "remove", "Remove all that is kept of a finished job, named by its whole id", Write, a.remove),
+		typed("POST /v1/jobs/{job}/messages", "send", "Put a message in a job's inbox", Write, a.send),
+		typed("POST /v1/jobs/{job}/decisions", "decide", "Approve, deny or answer a request; the first decision stands", Write, a.decide),
+		typed("POST /v1/jobs/{job}/cancel", "cancel", "Stop a job and its commands", Write, a.cancel),
+		typed("POST /v1/jobs/{job}/pause", "pause", "Let what a job is running finish, and start nothing more", Write, a.pause),
+		typed("POST /v1/jobs/{job}/resume", "resume", "End a pause, with any new limits", Write, a.resume),
 	}
-	return refusal
-}
-
-// Conflictf makes the error for a job that is not in a state for what was asked.
-func Conflictf(format string, args ...any) error { return errorf(client.Conflict, format, args...) }
-
-func errorf(code client.Code, format string, args ...any) error {
-	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }

@@ -34,14 +34,21 @@ func (a *api) plugins(*http.Request, struct{}) (client.Plugins, error) {
 	return client.Plugins{Revision: status.Revision, ReloadError: status.Error, Fibers: status.Fibers}, nil
 }
 
-func (a *api) daemon(*http.Request, struct{}) (client.Daemon, error) {
-	a.host.Profile.Refresh()
-	daemon := client.Daemon{Stamp: a.host.Build, PID: os.Getpid(), ReloadError: a.host.Profile.Status().Error, Temporal: a.temporal.Env}
+// variables lists the environment variables that the providers read.
+func (a *api) variables() (names []string) {
 	for _, provider := range a.providers() {
-		daemon.Variables = append(daemon.Variables, provider.Info().KeyVariable, provider.Info().EndpointVariable)
+		names = append(names, provider.Info().KeyVariable, provider.Info().EndpointVariable)
 	}
-	slices.Sort(daemon.Variables)
-	daemon.Variables = slices.DeleteFunc(slices.Compact(daemon.Variables), func(name string) bool { return name == "" })
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+func (a *api) daemon(r *http.Request, _ struct{}) (client.Daemon, error) {
+	a.host.Profile.Refresh()
+	daemon := client.Daemon{Stamp: a.host.Build, PID: os.Getpid(), URL: a.url, ReloadError: a.host.Profile.Status().Error}
+	if _, remote := TokenOf(r); !remote { // whoever can reach Temporal can approve, under any name
+		daemon.Temporal, daemon.Variables = a.temporal.Env, a.variables()
+	}
 	if !a.temporal.Embedded {
 		daemon.Cluster = a.temporal.Address
 	}

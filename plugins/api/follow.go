@@ -16,15 +16,22 @@ import (
 const (
 	// pace lets events gather between reads, so that watching a quick job does not slow it.
 	pace = 20 * time.Millisecond
+	// Poll is how soon a follower sees events that the journal has not announced, since another process wrote them.
+	Poll = 500 * time.Millisecond
 	// diskFull is the room below which a job that has gone quiet is taken to be waiting for more.
 	diskFull = 1 << 20
 )
 
+var followParameters = []parameter{
+	inQuery[int64]("after", "The seq of the last event that the follower has"),
+	inHeader[int64]("Last-Event-ID", "The same, as a client of server-sent events gives it when it reconnects. It comes before `after`"),
+}
+
 // follow streams a job's events as server-sent events, each a [client.Update].
 func (a *api) follow(w http.ResponseWriter, r *http.Request) {
 	after, err := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after"), "0"), 10, 64)
-	if err != nil {
-		refuse(w, journal.Invalidf("after must be the seq of an event"))
+	if err != nil || after < 0 {
+		refuse(w, journal.Invalidf("after and Last-Event-ID must be the seq of an event"))
 		return
 	}
 	job, err := a.show(r, struct{}{})
@@ -34,8 +41,7 @@ func (a *api) follow(w http.ResponseWriter, r *http.Request) {
 	}
 	grown, stop := a.journal.Watch(job.ID)
 	defer stop()
-	w.Header().Set("Content-Type", "text/event-stream")
-	s := &stream{api: a, w: w, job: job.ID, after: after}
+	s := &stream{api: a, out: NewStream[client.Update](w), job: job.ID, after: after}
 	for err == nil {
 		if err = s.catchUp(r.Context()); err == nil {
 			err = s.await(r.Context(), grown)
@@ -48,11 +54,12 @@ func (a *api) follow(w http.ResponseWriter, r *http.Request) {
 
 type stream struct {
 	*api
-	w       http.ResponseWriter
+	out     *Stream[client.Update]
 	job     string
 	after   int64
 	told    int64 // the seq of the last summary that was sent
 	flushed time.Time
+	warned  bool // of a full disk
 }
 
 // catchUp sends the events that the follower lacks, and then where they leave the job.
@@ -61,7 +68,7 @@ func (s *stream) catchUp(ctx context.Context) error {
 	if err != nil || job.Seq == s.told {
 		return err
 	}
-	s.told = job.Seq
+	s.told, s.warned = job.Seq, false
 	for s.after < job.Seq {
 		events, err := s.store.Events(ctx, s.job, s.after)
 		if err != nil || len(events) == 0 {
@@ -79,39 +86,27 @@ func (s *stream) catchUp(ctx context.Context) error {
 	return s.send(client.Update{Job: &job})
 }
 
-// await returns when the log has grown, and meanwhile tells the follower of a full disk.
+// await returns when the log may have grown, and tells the follower of a full disk.
 func (s *stream) await(ctx context.Context, grown <-chan struct{}) error {
-	for warned := false; ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-grown:
-			time.Sleep(pace - time.Since(s.flushed))
-			return nil
-		case <-time.After(2 * time.Second):
-		}
-		if free, err := s.host.Home.Free(); err == nil && free < diskFull && !warned {
-			warned = true
-			trouble := fmt.Sprintf("the disk that holds %s is full: make room, and the job carries on", s.host.Home)
-			if err := s.send(client.Update{Trouble: trouble}); err != nil {
-				return err
-			}
-		}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-grown:
+		time.Sleep(pace - time.Since(s.flushed))
+		return nil
+	case <-time.After(Poll):
 	}
+	if free, err := s.host.Home.Free(); err == nil && free < diskFull && !s.warned && time.Since(s.flushed) > 2*time.Second {
+		s.warned = true
+		return s.send(client.Update{Trouble: fmt.Sprintf("the disk that holds %s is full: make room, and the job carries on", s.host.Home)})
+	}
+	return s.out.KeepAlive()
 }
 
 func (s *stream) send(update client.Update) error {
 	if update.Event != nil {
-		fmt.Fprintf(s.w, "id: %d\n", update.Event.Seq)
-	}
-	fmt.Fprint(s.w, "data: ")
-	data := json.NewEncoder(s.w)
-	data.SetEscapeHTML(false)
-	err := data.Encode(update)
-	fmt.Fprint(s.w, "\n")
-	if err != nil || update.Event != nil {
-		return err
+		return s.out.Write(update.Event.Seq, update)
 	}
 	s.flushed = time.Now()
-	return http.NewResponseController(s.w).Flush()
+	return s.out.Send(update)
 }

@@ -17,6 +17,7 @@ import (
 
 func (a *api) fork(r *http.Request, in client.Fork) (client.Job, error) {
 	ctx := context.WithoutCancel(r.Context())
+	in.ID = cmp.Or(in.ID, client.NewID())
 	summary, err := a.making(in.ID, func() (client.Job, error) {
 		if job, err := a.store.Job(ctx, in.ID); !errors.Is(err, store.ErrNotFound) {
 			return job, err

@@ -20,15 +20,13 @@ type door struct {
 	shut   bool
 }
 
-func (d *door) guard(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer d.pass(-1)
-		if shut := d.pass(1); shut {
-			respond(w, http.StatusServiceUnavailable, client.Error{Code: client.Failed, Message: "the daemon is stopping"})
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+func (d *door) serve(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	defer d.pass(-1)
+	if shut := d.pass(1); shut {
+		respond(w, http.StatusServiceUnavailable, client.Error{Code: client.Failed, Message: "the daemon is stopping"})
+		return
+	}
+	next.ServeHTTP(w, r)
 }
 
 func (d *door) pass(n int) (shut bool) {

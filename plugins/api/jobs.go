@@ -14,14 +14,6 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-func (a *api) list(r *http.Request, _ struct{}) ([]client.Job, error) {
-	var query store.Query
-	for _, status := range r.URL.Query()["status"] {
-		query.Statuses = append(query.Statuses, session.Status(status))
-	}
-	return a.store.Jobs(r.Context(), query)
-}
-
 // show finds the job that the path names, by its id or by a prefix of that.
 func (a *api) show(r *http.Request, _ struct{}) (client.Job, error) {
 	id := r.PathValue("job")

@@ -35,6 +35,10 @@ type Submitter interface {
 }
 
 func (a *api) submit(r *http.Request, sub client.Submission) (client.Job, error) {
+	if sub.Settings.Parent != "" {
+		return client.Job{}, journal.Invalidf("parent cannot be set: only a job starts a subagent")
+	}
+	sub.ID = cmp.Or(sub.ID, client.NewID())
 	return a.Submit(r.Context(), sub)
 }
 
@@ -173,6 +177,9 @@ func (a *api) check(s *session.Settings) (err error) {
 		return journal.Invalidf("unknown mode %q: choose read-only, ask, workspace-write or full-access", s.Mode)
 	case s.ContextWindow < 0:
 		return journal.Invalidf("the context window cannot be %d tokens", s.ContextWindow)
+	}
+	if s.Repo != "" && s.Workspace == "" { // its clone takes the place of this
+		s.Workspace = "/"
 	}
 	if s.Workspace, err = realPath("directory", s.Workspace); err != nil {
 		return err

@@ -57,7 +57,8 @@ var Plugin = kernel.Define("checkpoints", Config{MaxFiles: 200_000, MaxMiB: 2048
 		agent.TurnStopping.On(c, func(ctx context.Context, s agent.Stopping) (string, error) { return "", k.start(ctx, s.Job) }),
 		prompt.Fact(c, neighbours, k.tellOfNeighbours),
 		journal.Removing.On(c, k.onRemoving), journal.Forking.On(c, k.onForking),
-		api.Routes.Add(c, "diff", api.Handle(k.diff)), api.Routes.Add(c, "rewind", api.Handle(k.rewind)),
+		api.AddRoute(c, "diff", "Show what a job has changed", api.Read, k.diff),
+		api.AddRoute(c, "rewind", "Take a finished job's files and conversation back", api.Write, k.rewind),
 	)
 }, host.Key, journal.Key, store.Key)
 

@@ -45,7 +45,8 @@ var Plugin = kernel.Define("repo", Config{Timeout: 30 * time.Minute}, func(c *ke
 	p := plugin{Config: config, checkpoints: checkpoint.Key.Use(c), jobs: store.Key.Use(c), journal: journal.Key.Use(c)}
 	return errors.Join(
 		journal.Clone.On(c, p.onClone), journal.Forking.On(c, p.onForking), journal.MayRemove.On(c, p.refuseUnapplied), journal.Removing.On(c, onRemoving),
-		prompt.Sections.Add(c, "repo", describe), api.Routes.Add(c, "apply", api.Handle(p.apply)),
+		prompt.Sections.Add(c, "repo", describe),
+		api.AddRoute(c, "apply", "Bring the work of a job's clone into a repository, as a branch", api.Local, p.apply),
 	)
 }, checkpoint.Key, store.Key, journal.Key)
 

@@ -35,8 +35,10 @@ var Plugin = kernel.Define("schedules", kernel.NoConfig{}, func(c *kernel.Contex
 	}
 	return errors.Join(
 		Key.Provide(c, s),
-		api.Routes.Add(c, "schedule-add", api.Handle(s.add)), api.Routes.Add(c, "schedule-list", api.Handle(s.list)),
-		api.Routes.Add(c, "schedule-pause", api.Handle(s.pause)), api.Routes.Add(c, "schedule-remove", api.Handle(s.remove)),
+		api.AddRoute(c, "schedule-add", "Add a schedule", api.Write, s.add),
+		api.AddRoute(c, "schedule-list", "List the schedules", api.Read, s.list),
+		api.AddRoute(c, "schedule-pause", "Pause or resume a schedule", api.Write, s.pause),
+		api.AddRoute(c, "schedule-remove", "Remove a schedule, and leave its jobs", api.Write, s.remove),
 		host.Busy.On(c, s.busy),
 		c.Go(func(ctx context.Context) {
 			if err := s.sync(ctx); err != nil && ctx.Err() == nil {

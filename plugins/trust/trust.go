@@ -37,7 +37,8 @@ type Subject struct {
 // Plugin provides the records, and the route behind `belay trust`.
 var Plugin = kernel.Define("trust", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
 	records := Records{dir: host.Key.Use(c).Home.Path("trust")}
-	return errors.Join(Key.Provide(c, records), api.Routes.Add(c, "trust", api.Handle(route{records, c.Scope()}.serve)))
+	return errors.Join(Key.Provide(c, records),
+		api.AddRoute(c, "trust", "Show, grant or revoke a workspace's trust", api.Local, route{records, c.Scope()}.serve))
 }, host.Key)
 
 // Records are a file for each trusted workspace. Each is replaced whole, so nothing is locked or cached.
