@@ -97,7 +97,7 @@ func randomKills(t *testing.T, store string) {
 			}
 		})
 	}
-	t.Logf("%d kills, %d sandboxes killed with them: %d steps, %d commands, %d left unfinished by a killed sandbox", *kills, sandboxKills, f.steps, f.commands, f.unknowns)
+	t.Logf("%d kills, %d sandboxes killed with them: %d steps, %d subagents, %d commands, %d left unfinished by a killed sandbox", *kills, sandboxKills, f.steps, f.subagents, f.commands, f.unknowns)
 	if sandboxKills >= 50 && f.unknowns == 0 {
 		t.Error("no command was caught by the death of its sandbox, so those cannot have died")
 	}

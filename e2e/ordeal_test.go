@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"regexp"
 	"bytes"
 	"context"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-// ordeal is jobs that write, edit, run commands, ask for approval and are
+// ordeal is jobs that write, edit, run commands and scripts, start subagents, ask for approval and are
 // steered, and a record, kept outside Belay, of all that was acknowledged.
 type ordeal struct {
 	*rig
@@ -28,7 +29,7 @@ type ordeal struct {
 	steps    atomic.Int64 // the model says that it is done after this many
 
 	records  sync.Mutex
-	asked    map[string][]asked // by job
+	asked    map[string][]asked // by job, or by a subagent's task
 	said     map[string][]string
 	decided  map[string]map[string]session.Verdict
 	bereaved map[string][]time.Time // when each job's sandbox was killed
@@ -42,34 +43,48 @@ type asked struct {
 }
 
 // cycle is the number of steps after which the work repeats.
-const cycle = 5
+const cycle = 7
 
 func newOrdeal(t *testing.T, binary string, settings session.Settings) *ordeal {
 	o := &ordeal{
 		settings: settings, asked: map[string][]asked{}, said: map[string][]string{},
 		decided: map[string]map[string]session.Verdict{}, bereaved: map[string][]time.Time{},
 	}
-	o.settings.Ask, o.settings.Mode = []string{"bash(touch)"}, session.FullAccess
+	o.settings.Ask, o.settings.Mode, o.settings.Preset = []string{"bash(touch)"}, session.FullAccess, "code"
 	o.rig = serialRig(t, binary, testkit.Dir(t), o.reply)
 	return o
 }
 
-// reply plays the model. Each job has its own id for a model's name.
+// slow and asks are commands that leave a mark in the file runs each time that they start.
+func slow(mark string) string { return fmt.Sprintf("echo %s >> runs; sleep 0.3; echo proof-%[1]s", mark) }
+func asks(mark string) string { return fmt.Sprintf("echo %s >> runs; touch approved; echo proof-%[1]s", mark) }
+
+var markOf = regexp.MustCompile(`proof-([\w.]+)`)
+
+// reply plays the model. Each job has its own id for a model's name, and a subagent's task is "JOB MARK".
 func (o *ordeal) reply(req scripted.Request) scripted.Reply {
-	n := req.Replies()
-	o.records.Lock()
-	o.asked[req.Model] = append(o.asked[req.Model], asked{n, time.Now(), req})
-	o.records.Unlock()
+	n, who := req.Replies(), req.Model
+	if i := slices.IndexFunc(req.Messages, func(m scripted.Message) bool { return m.Role == "user" && strings.HasPrefix(m.Text, who+" ") }); i >= 0 {
+		who = req.Messages[i].Text
+	}
+	o.note(func() { o.asked[who] = append(o.asked[who], asked{n, time.Now(), req}) })
+	if _, mark, subagent := strings.Cut(who, " "); subagent {
+		return []scripted.Reply{bash(map[bool]func(string) string{true: slow, false: asks}[strings.HasSuffix(mark, "a")](mark)), {Text: "report of " + who}}[n]
+	}
 	if int64(n) >= o.steps.Load() {
 		return scripted.Reply{Text: "done"}
 	}
-	file := fmt.Sprint("file", n/cycle)
+	file, mark := fmt.Sprint("file", n/cycle), fmt.Sprint(n)
 	reply := [cycle]scripted.Reply{
 		call("write", args{"file_path": file, "content": "edited:\n"}),
 		call("edit", args{"file_path": file, "old_string": "edited:", "new_string": "edited:x"}), // done twice, it would show
-		bash(fmt.Sprintf("echo %d >> runs; sleep 0.3; echo proof-%d", n, n)),
-		bash(fmt.Sprintf("echo %d >> runs; touch approved; echo proof-%d", n, n)),
-		{Calls: slices.Concat(call("read", args{"file_path": file}).Calls, call("grep", args{"pattern": "edited", "path": file}).Calls)},
+		bash(slow(mark)),
+		bash(asks(mark)),
+		together(call("read", args{"file_path": file}), call("grep", args{"pattern": "edited", "path": file})),
+		// If time or chance came out otherwise when it is run again, so would its calls.
+		call("run_code", args{"code": fmt.Sprintf(`for (const command of [%q, %q])
+			await tools.bash({command, description: Math.random() + " at " + Date.now()}).catch(() => {})`, slow(mark+".a"), asks(mark+".b"))}),
+		together(call("subagent", args{"prompt": who + " " + mark + ".a"}), call("subagent", args{"prompt": who + " " + mark + ".b"})),
 	}[n%cycle]
 	reply.Text, reply.Midway = fmt.Sprint("step ", n), func() bool { time.Sleep(60 * time.Millisecond); return true }
 	return reply
@@ -119,7 +134,7 @@ func (o *ordeal) note(change func()) {
 // findings are the promises that an audit saw broken, and what it saw.
 type findings struct {
 	broken                    []string
-	steps, commands, unknowns int
+	steps, commands, subagents, unknowns int
 }
 
 func (f *findings) breaks(job, format string, args ...any) {
@@ -128,36 +143,8 @@ func (f *findings) breaks(job, format string, args ...any) {
 
 // audit holds a finished job's log against the model's record, the sender's and the workspace.
 func (o *ordeal) audit(f *findings, job string, events []session.Event) {
-	runs := strings.Fields(o.read(job + "/runs"))
-	var state session.State
-	var quietSince time.Time // when the latest call before this one ended
-	for _, e := range events {
-		testkit.Check(o.t, state.Apply(e))
-		switch data, _ := e.Decode(); d := data.(type) {
-		case *session.Reply:
-			f.steps++
-			if slices.ContainsFunc(o.asked[job], func(a asked) bool { return a.step == state.Steps-1 && a.at.After(e.Time) }) {
-				f.breaks(job, "the recorded reply of step %d was requested again", state.Steps)
-			}
-		case *session.ToolResult:
-			o.auditCall(f, job, &state, d, runs, func(kill time.Time) bool { return kill.After(quietSince) && kill.Before(e.Time) })
-			if state.Call(d.Key).Name == "bash" && !d.IsError {
-				quietSince = e.Time.Add(-time.Second) // a kill can land just after a command has ended
-			}
-		}
-	}
+	state := o.auditLog(f, job, job, events)
 	requests := o.asked[job]
-	slices.SortStableFunc(requests, func(a, b asked) int { return a.step - b.step })
-	for i, later := range requests[1:] {
-		from := 0
-		if o.reloads { // which may change the system prompt
-			from = 1
-		}
-		if earlier := requests[i].Messages; len(later.Messages) < len(earlier) ||
-			!slices.EqualFunc(earlier[from:], later.Messages[from:len(earlier)], func(a, b scripted.Message) bool { return bytes.Equal(a.Raw, b.Raw) }) {
-			f.breaks(job, "a request of step %d does not extend the one before", later.step)
-		}
-	}
 	last := requests[len(requests)-1].Messages
 	for _, text := range o.said[job] {
 		if n := len(slices.DeleteFunc(slices.Clone(last), func(m scripted.Message) bool { return m.Text != text })); n != 1 {
@@ -174,26 +161,70 @@ func (o *ordeal) audit(f *findings, job string, events []session.Event) {
 	}
 }
 
-func (o *ordeal) auditCall(f *findings, job string, state *session.State, result *session.ToolResult, runs []string, couldExplain func(time.Time) bool) {
-	n, call := state.Steps-1, state.Call(result.Key)
+// auditLog audits the conversation who, which is the job's or that of a subagent of it.
+func (o *ordeal) auditLog(f *findings, job, who string, events []session.Event) *session.State {
+	state := &session.State{}
+	var quietSince time.Time // when the latest call before this one ended
+	for _, e := range events {
+		testkit.Check(o.t, state.Apply(e))
+		switch data, _ := e.Decode(); d := data.(type) {
+		case *session.Reply:
+			f.steps++
+			if slices.ContainsFunc(o.asked[who], func(a asked) bool { return a.step == state.Steps-1 && a.at.After(e.Time) }) {
+				f.breaks(who, "the recorded reply of step %d was requested again", state.Steps)
+			}
+		case *session.ToolResult:
+			o.auditCall(f, job, state, d, func(kill time.Time) bool { return kill.After(quietSince) && kill.Before(e.Time) })
+			if state.Call(d.Key).Name == "bash" && !d.IsError {
+				quietSince = e.Time.Add(-time.Second) // a kill can land just after a command has ended
+			}
+		}
+	}
+	requests := o.asked[who]
+	slices.SortStableFunc(requests, func(a, b asked) int { return a.step - b.step })
+	for i, later := range requests[1:] {
+		from := 0
+		if o.reloads { // which may change the system prompt
+			from = 1
+		}
+		if earlier := requests[i].Messages; len(later.Messages) < len(earlier) ||
+			!slices.EqualFunc(earlier[from:], later.Messages[from:len(earlier)], func(a, b scripted.Message) bool { return bytes.Equal(a.Raw, b.Raw) }) {
+			f.breaks(who, "a request of step %d does not extend the one before", later.step)
+		}
+	}
+	return state
+}
+
+func (o *ordeal) auditCall(f *findings, job string, state *session.State, result *session.ToolResult, couldExplain func(time.Time) bool) {
+	call := state.Call(result.Key)
 	if call.Name != "bash" {
-		if file := o.read(fmt.Sprint(job, "/file", n/cycle)); result.IsError || call.Name == "edit" && file != "edited:x\n" {
+		file := o.read(fmt.Sprint(job, "/file", (state.Steps-1)/cycle))
+		switch {
+		case result.IsError, call.Name == "edit" && file != "edited:x\n", call.Name == "run_code" && len(call.Inner) != 2,
+			call.Subagent != nil && result.Text != "report of "+call.Subagent.Title:
 			f.breaks(job, "%s %s said %q, and the file holds %q", call.Name, result.Key, result.Text, file)
+		case call.Subagent != nil:
+			f.subagents++
+			o.auditLog(f, job, call.Subagent.Title, o.log(call.Subagent.Job))
 		}
 		return
 	}
 	f.commands++
-	starts := len(slices.DeleteFunc(slices.Clone(runs), func(run string) bool { return run != fmt.Sprint(n) }))
-	denied := o.decided[job][session.RequestID(session.Approval, result.Key)] == session.Denied
+	mark, request := markOf.FindStringSubmatch(call.Arguments)[1], session.RequestID(session.Approval, result.Key)
+	if state.ID != job {
+		request = session.SubagentRequest(state.ID, request)
+	}
+	starts := len(slices.DeleteFunc(strings.Fields(o.read(job+"/runs")), func(run string) bool { return run != mark }))
+	denied := o.decided[job][request] == session.Denied
 	switch {
 	case starts > 1:
-		f.breaks(job, "command %s was started %d times", result.Key, starts)
+		f.breaks(job, "command %s was started %d times", mark, starts)
 	case denied && starts > 0:
-		f.breaks(job, "command %s ran though it was denied", result.Key)
+		f.breaks(job, "command %s ran though it was denied", mark)
 	case denied:
-	case starts == 1 && strings.Contains(result.Text, fmt.Sprint("proof-", n)) && !result.Unknown:
+	case starts == 1 && strings.Contains(result.Text, "proof-"+mark) && !result.Unknown:
 	case !slices.ContainsFunc(o.bereaved[job], couldExplain):
-		f.breaks(job, "command %s was started %d times in a sandbox that lived, and its result is %+v", result.Key, starts, result.Outcome)
+		f.breaks(job, "command %s was started %d times in a sandbox that lived, and its result is %+v", mark, starts, result.Outcome)
 	default:
 		f.unknowns++
 	}
@@ -233,12 +264,13 @@ func TestCrashAtEveryBoundaryBreaksNothing(t *testing.T) {
 	for _, when := range []string{"before", "after"} {
 		t.Run(when, func(t *testing.T) {
 			f, crashes := crashAtEachWrite(t, "patch: [{replace: [{id: store, name: store-crashing, config: {when: "+when+"}}]}]")
-			if len(f.broken) > 0 || f.commands != 2 {
+			if len(f.broken) > 0 || f.commands != 6 || f.subagents != 2 {
 				t.Errorf("%+v", f)
 			}
 			for _, boundary := range []string{
 				"session-start", "turn-start", "request-start", "assistant-message", "tool-started1.1.1", "tool-result1.1.1", "tool-started1.2.1",
 				"tool-result1.2.1", "tool-started1.3.1", "tool-result1.3.1", "approval-asked", "approval-decided", "inbox-queuedsteer", "turn-end", "delivered",
+				"tool-started1.6.1.1", "tool-result1.6.1.1", "tool-result1.6.1.2", "subagent-status1.7.1", "subagent-share", "tool-result1.7.2",
 			} {
 				if !strings.Contains(crashes, boundary) {
 					t.Errorf("there was no crash at %s", boundary)

@@ -164,6 +164,13 @@ func call(tool string, arguments args) scripted.Reply {
 	return scripted.Reply{Calls: []scripted.Call{scripted.Tool(tool, arguments)}}
 }
 
+func together(replies ...scripted.Reply) (all scripted.Reply) {
+	for _, reply := range replies {
+		all.Calls = append(all.Calls, reply.Calls...)
+	}
+	return all
+}
+
 func bash(command string) scripted.Reply { return call("bash", args{"command": command}) }
 
 // gated is a command that notes each start in the file runs, and ends once the file gate exists.

@@ -64,17 +64,21 @@ func (c *Call) Request(kind RequestKind) *Asked {
 	return nil
 }
 
-// Pending lists the requests that wait for a person.
+// Pending lists the requests that wait for a person, the subagents' among them.
 func (s *State) Pending() []Asked {
 	pending := []Asked{}
-	for _, call := range s.Step.Calls {
+	for call := range s.Step.All() {
+		if call.Result != nil || s.Cancelling {
+			continue
+		}
 		for _, asked := range call.Requests {
-			if call.Result == nil && s.Settled[asked.ID] == nil && !s.Cancelling {
-				pending = append(pending, *asked)
-			}
+			pending = append(pending, *asked)
+		}
+		if call.Subagent != nil {
+			pending = append(pending, call.Subagent.Pending...)
 		}
 	}
-	return pending
+	return slices.DeleteFunc(pending, func(asked Asked) bool { return s.Settled[asked.ID] != nil })
 }
 
 // Verdict is how a request was settled.
@@ -127,6 +131,9 @@ func (d *Decided) match(s *State) (asked Asked, wrong string) {
 			return asked, fmt.Sprintf("was already %s by %s", first.Verdict, first.By)
 		}
 		return asked, fmt.Sprintf("was already %s", first.Verdict)
+	}
+	if top := s.Settings.Top; top != "" && d.Via != ViaParent && d.Verdict != Expired { // one log must say which came first
+		return asked, fmt.Sprintf("is a subagent's: decide it under job %s, as %s", top, SubagentRequest(s.ID, d.Request))
 	}
 	pending := s.Pending()
 	i := slices.IndexFunc(pending, func(a Asked) bool { return a.ID == d.Request })

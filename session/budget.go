@@ -62,20 +62,34 @@ func (d *Usage) apply(s *State, e Event) error {
 		s.Last, tokens = Measure{s.Step.Bytes, *d}, cmp.Or(tokens, s.Size()/BytesPerToken)
 	}
 	s.Tokens += tokens
-	s.Usage.PromptTokens += d.PromptTokens
-	s.Usage.CompletionTokens += d.CompletionTokens
-	s.Usage.CachedTokens += d.CachedTokens
-	s.Usage.CacheWrites += d.CacheWrites
-	if d.CostUSD == nil {
+	if s.Usage = s.Usage.plus(*d); d.CostUSD == nil {
 		return nil
 	}
-	s.Usage.CostUSD = new(s.Usage.Cost() + d.Cost())
 	if date := e.Time.Format(time.DateOnly); date != s.Day.Date {
 		s.Day = Day{Date: date}
 	}
 	s.Day.CostUSD += d.Cost()
 	return nil
 }
+
+func (d Usage) plus(more Usage) Usage {
+	d.PromptTokens += more.PromptTokens
+	d.CompletionTokens += more.CompletionTokens
+	d.CachedTokens += more.CachedTokens
+	d.CacheWrites += more.CacheWrites
+	if more.CostUSD != nil {
+		d.CostUSD = new(d.Cost() + more.Cost())
+	}
+	return d
+}
+
+// Plus adds up two amounts.
+func (b Budget) Plus(more Budget) Budget {
+	return Budget{b.Steps + more.Steps, b.Tokens + more.Tokens, b.CostUSD + more.CostUSD, b.Time + more.Time}
+}
+
+// Used is what the job itself has used, without its subagents.
+func (s *State) Used() Budget { return Budget{s.Steps, s.Tokens, s.Usage.Cost(), s.Worked} }
 
 // Total is the tokens of the prompt and the completion together.
 func (d Usage) Total() int { return d.PromptTokens + d.CompletionTokens }
@@ -95,7 +109,7 @@ func (s *State) worked(e Event, data Data) time.Duration {
 	case *RequestStart, *ToolAttached:
 		return 0
 	}
-	if !s.Turn.Open || s.Pause != nil || len(s.Pending()) > 0 {
+	if !s.Turn.Open || s.Resumable() || len(s.Pending()) > 0 {
 		return 0
 	}
 	return max(e.Time.Sub(s.Updated), 0)

@@ -2,8 +2,10 @@ package session
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"time"
 )
 
 // CallKey names a tool call by its turn, step and position, as in "1.4.2". It
@@ -15,6 +17,9 @@ func (k StepKey) Call(position int) CallKey {
 	return CallKey(fmt.Sprintf("%d.%d.%d", k.Turn, k.Step, position))
 }
 
+// Inner gives the key of the nth call that this call's script makes, counted from 1.
+func (k CallKey) Inner(position int) CallKey { return CallKey(fmt.Sprintf("%s.%d", k, position)) }
+
 // Call is the state of a tool call.
 type Call struct {
 	ToolCall
@@ -23,17 +28,46 @@ type Call struct {
 	Attempt  int64 // the epoch of the attempt that holds it, or 0 if it has not started
 	Result   *ToolResult
 
+	Began, Ended time.Time // of Started, and of Result
+	Inner        []*Call   // the calls that its script has made
+	Subagent     *Subagent
+
 	message *Message
 }
 
 // Call returns the call of the open step that has this key, or nil.
 func (s *State) Call(key CallKey) *Call {
-	i := slices.IndexFunc(s.Step.Calls, func(c *Call) bool { return c.Key == key })
-	if i < 0 || !s.Step.Open {
-		return nil
+	for call := range s.Step.All() {
+		if call.Key == key && s.Step.Open {
+			return call
+		}
 	}
-	return s.Step.Calls[i]
+	return nil
 }
+
+// All yields the step's calls, each after those that its script has made.
+func (s *Step) All() iter.Seq[*Call] {
+	return func(yield func(*Call) bool) {
+		for _, call := range s.Calls {
+			for _, inner := range call.Inner {
+				if !yield(inner) {
+					return
+				}
+			}
+			if !yield(call) {
+				return
+			}
+		}
+	}
+}
+
+// unanswered lists those of the calls that have no result.
+func unanswered(calls []*Call) []*Call {
+	return slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool { return c.Result != nil })
+}
+
+// Unfinished lists the calls of its script that have no result.
+func (c *Call) Unfinished() []*Call { return unanswered(c.Inner) }
 
 func (s *State) unfinished(key CallKey) (*Call, error) {
 	if call := s.Call(key); call != nil && call.Result == nil {
@@ -42,7 +76,7 @@ func (s *State) unfinished(key CallKey) (*Call, error) {
 	return nil, ErrStale
 }
 
-// ToolCall records one of a reply's calls, in order.
+// ToolCall records one of a reply's calls, or of a script's, in order.
 type ToolCall struct {
 	Key       CallKey `json:"call"`
 	ID        string  `json:"id"` // as the model knows it
@@ -55,6 +89,14 @@ type ToolCall struct {
 func (*ToolCall) EventType() string { return "tool/call" }
 
 func (d *ToolCall) apply(s *State, _ Event) error {
+	if d.Within != "" {
+		script, err := s.unfinished(d.Within)
+		if err != nil || script.Within != "" || d.Key != d.Within.Inner(len(script.Inner)+1) {
+			return ErrStale
+		}
+		script.Inner = append(script.Inner, &Call{ToolCall: *d})
+		return nil
+	}
 	reply, n := s.Step.Reply, len(s.Step.Calls)
 	if reply == nil || n == len(reply.Calls) || d.ID != reply.Calls[n].ID || d.Key != s.Key().Call(n+1) {
 		return ErrStale
@@ -65,10 +107,11 @@ func (d *ToolCall) apply(s *State, _ Event) error {
 
 // Intent is what a retry needs in order to find out what became of a side effect.
 type Intent struct {
-	Sandbox string `json:"sandbox,omitempty"` // the identity of the sandbox that runs a command
-	Path    string `json:"path,omitempty"`    // a file that is about to be written,
-	Before  string `json:"before,omitempty"`  // its digest now (empty if there is no such file),
-	After   string `json:"after,omitempty"`   // and its digest then
+	Sandbox   string   `json:"sandbox,omitempty"`   // the identity of the sandbox that runs a command
+	Path      string   `json:"path,omitempty"`      // a file that is about to be written,
+	Before    string   `json:"before,omitempty"`    // its digest now (empty if there is no such file),
+	After     string   `json:"after,omitempty"`     // and its digest then
+	Functions []string `json:"functions,omitempty"` // the tools that a script is given
 }
 
 // ToolStarted is committed before a call's side effect, at most once. Its seq
@@ -99,7 +142,7 @@ func (d *ToolStarted) apply(s *State, e Event) error {
 	case s.Held():
 		return ErrHeld
 	}
-	call.Started, call.Attempt = d, e.Seq
+	call.Started, call.Attempt, call.Began = d, e.Seq, e.Time
 	return nil
 }
 
@@ -150,10 +193,13 @@ func (*ToolResult) EventType() string { return "tool/result" }
 
 func (d *ToolResult) apply(s *State, e Event) error {
 	call, err := s.unfinished(d.Key)
-	if err != nil || call.Attempt != d.Attempt {
+	if err != nil || call.Attempt != d.Attempt || len(call.Unfinished()) > 0 {
 		return ErrStale
 	}
-	call.Result, s.Step.Moved = d, e.Time
+	call.Result, call.Ended, s.Step.Moved = d, e.Time, e.Time
+	if sub := call.Subagent; sub != nil && !sub.Status.Finished() { // its last report may be on its way
+		call.Subagent = &Subagent{Key: sub.Key, Job: sub.Job, Title: sub.Title, Status: StatusCancelled, Seq: sub.Seq}
+	}
 	call.message = &Message{Seq: e.Seq, Role: Tool, Key: d.Key, CallID: call.ID, IsError: d.IsError, Content: Content{Text: d.Text, Images: d.Images}}
 	s.Results[d.Key] = e.Seq
 	maps.Copy(s.Files, d.Files)

@@ -38,6 +38,9 @@ func (d *Queued) apply(s *State, e Event) error {
 	if s.History.Rewinding != nil {
 		return &DecisionError{Reason: fmt.Sprintf("job %s is being rewound: `belay rewind %[1]s` finishes that", s.ID)}
 	}
+	if parent := s.Settings.Parent; parent != "" && s.Turn.Number > 0 && !s.Open() {
+		return &DecisionError{Reason: fmt.Sprintf("job %s is a subagent, and has given its answer: send the message to job %s", s.ID, parent)}
+	}
 	if err := s.takeInput(d.Input); err != nil {
 		return err
 	}
@@ -46,10 +49,15 @@ func (d *Queued) apply(s *State, e Event) error {
 		s.Turn.Steers++
 	}
 	if s.Title == "" {
-		line, _, _ := strings.Cut(strings.TrimSpace(d.Text), "\n")
-		s.Title = fmt.Sprintf("%.120s", strings.TrimSpace(line))
+		s.Title = Title(d.Text)
 	}
 	return nil
+}
+
+// Title is what a job with this first message is called.
+func Title(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return fmt.Sprintf("%.120s", strings.TrimSpace(line))
 }
 
 // Item is a message that waits in the inbox.

@@ -27,7 +27,7 @@ func (d *Started) apply(s *State, e Event) error {
 	*s = State{
 		ID: d.Job, Settings: d.Settings, Budget: d.Settings.Budget, Created: e.Time, Results: map[CallKey]int64{},
 		Facts: map[string]string{}, Files: map[string]string{}, Settled: map[string]*Decided{},
-		inputs: map[string]bool{}, callIDs: map[string]bool{},
+		Shares: map[string]Share{}, inputs: map[string]bool{}, callIDs: map[string]bool{},
 	}
 	return nil
 }
@@ -112,7 +112,7 @@ type Resumed struct {
 func (*Resumed) EventType() string { return "job/resumed" }
 
 func (d *Resumed) apply(s *State, e Event) error {
-	if s.Pause == nil || d.Timer && (s.Pause.Until.IsZero() || s.Pause.Until.After(e.Time)) {
+	if !s.Resumable() || d.Timer && (s.Pause == nil || s.Pause.Until.IsZero() || s.Pause.Until.After(e.Time)) {
 		return ErrStale
 	}
 	if err := s.takeInput(d.Input); err != nil {
@@ -121,7 +121,32 @@ func (d *Resumed) apply(s *State, e Event) error {
 	s.Pause, s.Step.RetryAt = nil, time.Time{}
 	if !d.Timer {
 		s.Step.Failures, s.Resumed = 0, e.Seq
+		s.resumeSubagents()
 	}
+	return nil
+}
+
+// Remodelled gives the job another model, from its next request on.
+type Remodelled struct {
+	Origin
+	Provider      string `json:"provider"`
+	Endpoint      string `json:"endpoint"`
+	Model         string `json:"model"`
+	ContextWindow int    `json:"context_window,omitempty"`
+}
+
+func (*Remodelled) EventType() string { return "job/model" }
+
+func (d *Remodelled) apply(s *State, _ Event) error {
+	if err := s.takeInput(d.Input); err != nil {
+		return err
+	}
+	to := &s.Settings
+	if d.Endpoint != to.Endpoint { // they were the old endpoint's
+		to.FallbackModels = nil
+	}
+	to.Provider, to.Endpoint, to.Model, to.ContextWindow = d.Provider, d.Endpoint, d.Model, d.ContextWindow
+	s.Turn.Model, s.Turn.Failed, s.Step.RetryAt, s.Step.Failures, s.Ceiling = "", nil, time.Time{}, 0, 0
 	return nil
 }
 

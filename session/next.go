@@ -18,4 +18,15 @@ type Next struct {
 // Wait lasts until the log has news or, if it is set, until Until.
 type Wait struct {
 	Until time.Time `json:"until,omitzero"`
+	// Children are subagents whose workflows are to be started first.
+	Children []string `json:"children,omitempty"`
+}
+
+// And is the wait that lasts until either of two ends.
+func (w Wait) And(other Wait) Wait {
+	if w.Until.IsZero() || !other.Until.IsZero() && other.Until.Before(w.Until) {
+		w.Until = other.Until
+	}
+	w.Children = append(w.Children, other.Children...)
+	return w
 }

@@ -1,5 +1,7 @@
 package session
 
+import "encoding/json"
+
 // Mode says what a job may do without asking.
 type Mode string
 
@@ -20,7 +22,7 @@ const (
 	SandboxNone = "none" // the host
 )
 
-// Settings are fixed when a job is submitted. They hold no secret.
+// Settings are given when a job is submitted, and only [Remodelled] changes any. They hold no secret.
 type Settings struct {
 	Preset         string   `json:"preset,omitempty"`
 	Provider       string   `json:"provider,omitempty"`
@@ -29,10 +31,16 @@ type Settings struct {
 	FallbackModels []string `json:"fallback_models,omitempty"`
 	ContextWindow  int      `json:"context_window,omitempty"` // in tokens; 0 if not known
 
-	Parent string `json:"parent,omitempty"` // the job whose subagent this is
+	// These are set only for a subagent.
+	Parent      string  `json:"parent,omitempty"`
+	Call        CallKey `json:"call,omitempty"`         // the parent's, that started it
+	Top         string  `json:"top,omitempty"`          // the job above it that has no parent
+	Depth       int     `json:"depth,omitempty"`        // 1 if those are the same
+	SandboxHome string  `json:"sandbox_home,omitempty"` // the job whose $HOME its commands have, if not its own
 
-	Until  string `json:"until,omitempty"` // a command that must pass for a turn to complete
-	Budget Budget `json:"budget,omitzero"` // as it was submitted
+	OutputSchema json.RawMessage `json:"output_schema,omitempty"` // a JSON Schema that each turn's answer must fit
+	Until        string          `json:"until,omitempty"`         // a command that must pass for a turn to complete
+	Budget       Budget          `json:"budget,omitzero"`         // as it was submitted
 
 	Workspace string `json:"workspace"`         // absolute, with symlinks resolved
 	HomeID    string `json:"home_id,omitempty"` // of the Belay home whose worker can reach the workspace

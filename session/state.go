@@ -50,6 +50,9 @@ type State struct {
 	Worked time.Duration
 	Day    Day
 
+	Delegated int              // how many subagents it has started
+	Shares    map[string]Share // by job: of the subagents at every depth below it
+
 	Processes  []*Process
 	Results    map[CallKey]int64 // the seq of each call's result
 	Facts      map[string]string // the latest text of each fact that the model was told

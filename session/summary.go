@@ -2,6 +2,8 @@ package session
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -34,7 +36,7 @@ type Summary struct {
 	Cause     Cause         `json:"cause,omitempty"` // of a pause
 	Answer    string        `json:"answer"`
 	Steps     int           `json:"steps"`
-	Usage     Usage         `json:"usage"`
+	Usage     Usage         `json:"usage"` // with that of its subagents
 	Pending   []Asked       `json:"pending"`
 	ResumeAt  time.Time     `json:"resume_at,omitzero"` // when a pause ends by itself
 	Title     string        `json:"title"`
@@ -68,6 +70,13 @@ func (s *State) Summary() Summary {
 		Context: s.Last.Total(), Processes: len(s.Running()), Budget: s.Budget, Worked: s.Worked, Day: s.Day,
 		Todos: s.Todos, ForkOf: s.History.ForkOf, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
 	}
+	for _, job := range slices.Sorted(maps.Keys(s.Shares)) { // in one order, so that the cost is the same to the last digit
+		sum.Usage = sum.Usage.plus(s.Shares[job].Usage)
+	}
+	sum.Subagents = s.Subagents()
+	for i := range sum.Subagents {
+		sum.Subagents[i].Pending = nil // they are among the job's
+	}
 	switch end := s.Turn.End; {
 	case s.Pause != nil:
 		sum.Status, sum.Cause, sum.Reason, sum.ResumeAt = StatusPaused, s.Pause.Cause, s.Pause.Reason, s.Pause.Until
@@ -75,6 +84,9 @@ func (s *State) Summary() Summary {
 		sum.Status, sum.Reason = StatusWaiting, "needs an answer"
 	case len(sum.Pending) > 0:
 		sum.Status, sum.Reason = StatusWaiting, "needs approval for "+sum.Pending[0].Tool
+	case s.Resumable():
+		sub := s.pausedSubagent()
+		sum.Status, sum.Cause, sum.Reason, sum.ResumeAt = StatusPaused, sub.Cause, "subagent "+sub.Job+": "+sub.Reason, sub.ResumeAt
 	case s.Open():
 		sum.Status = StatusRunning
 	case end.Reason == EndCompleted:

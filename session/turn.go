@@ -1,6 +1,7 @@
 package session
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -32,9 +33,10 @@ type Step struct {
 }
 
 // Unfinished lists the step's calls that have no result.
-func (s *Step) Unfinished() []*Call {
-	return slices.DeleteFunc(slices.Clone(s.Calls), func(c *Call) bool { return c.Result != nil })
-}
+func (s *Step) Unfinished() []*Call { return unanswered(s.Calls) }
+
+// UnderWay is Unfinished, with the calls that scripts have made.
+func (s *Step) UnderWay() []*Call { return unanswered(slices.Collect(s.All())) }
 
 // answered reports whether every call of the reply has its result.
 func (s *Step) answered() bool {
@@ -72,6 +74,21 @@ func (d *TurnStart) apply(s *State, e Event) error {
 	}
 	s.mark(e.Seq, d.Turn, "")
 	s.Turn, s.Step = Turn{Number: d.Turn, Open: true}, Step{}
+	return nil
+}
+
+// Output puts a value that fits the job's output schema in the place of the turn's answer.
+type Output struct {
+	Value json.RawMessage `json:"value"`
+}
+
+func (*Output) EventType() string { return "turn/output" }
+
+func (d *Output) apply(s *State, _ Event) error {
+	if !s.Turn.Open {
+		return ErrStale
+	}
+	s.Turn.Answer = string(d.Value)
 	return nil
 }
 

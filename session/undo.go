@@ -167,6 +167,7 @@ func (d *Forked) apply(s *State, _ Event) error {
 	h.Tree, h.Rewinding, h.ForkOf = d.Tree, nil, d.From
 	s.Step, s.Inbox, s.Pause, s.Cancelling, s.Processes, s.Warned = Step{}, nil, nil, false, nil, nil
 	s.Steps, s.Usage, s.Tokens, s.Worked, s.Day = 0, Usage{}, 0, 0, Day{}
+	s.Shares, s.Delegated = map[string]Share{}, 0
 	s.settle()
 	return nil
 }

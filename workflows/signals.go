@@ -40,6 +40,7 @@ type Message struct {
 type signals struct {
 	wakes, seen int // wakes so far, and as the latest step began
 	interrupted bool
+	starting    int // child workflows
 
 	channels   []workflow.ReceiveChannel
 	received   int
@@ -93,10 +94,10 @@ func (t *turn) listen(cancellable workflow.Context) workflow.Context {
 	return ctx
 }
 
-// drain waits until every signal that the run has been sent is handled and recorded.
+// drain waits until every signal that the run has been sent is handled and recorded, and every child has started.
 func (s *signals) drain(ctx workflow.Context) error {
 	return workflow.Await(ctx, func() bool {
-		unread := len(s.unrecorded)
+		unread := len(s.unrecorded) + s.starting
 		for _, channel := range s.channels {
 			unread += channel.Len()
 		}

@@ -114,8 +114,8 @@ func (t *turn) runCalls(ctx workflow.Context, groups [][]session.CallKey) (failu
 	return failure
 }
 
-// runCall takes a call to its result. While it waits, for an approval or the
-// end of a pause, it holds neither an activity nor a slot.
+// runCall takes a call to its result. While it waits, for an approval, a subagent or
+// the end of a pause, it holds neither an activity nor a slot.
 func (t *turn) runCall(ctx workflow.Context, key session.CallKey, slots workflow.Semaphore) error {
 	for {
 		if err := slots.Acquire(ctx, 1); err != nil {
@@ -126,6 +126,9 @@ func (t *turn) runCall(ctx workflow.Context, key session.CallKey, slots workflow
 		slots.Release(1)
 		if err != nil || wait == nil {
 			return err
+		}
+		for _, child := range wait.Children {
+			t.startChild(ctx, child)
 		}
 		if err := t.wait(ctx, seen, *wait); err != nil {
 			return err

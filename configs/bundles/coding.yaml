@@ -21,3 +21,5 @@ patch:
       - {id: mcp-workspace, name: mcp-workspace}
       - {id: skills, name: skills}
       - {id: instructions, name: instructions}
+      - {id: subagents, name: subagents}
+      - {id: output-schema, name: output-schema}

@@ -6,9 +6,11 @@ import (
 	"github.com/belay-harness/belay/plugins/agent/budget"
 	"github.com/belay-harness/belay/plugins/agent/compact"
 	"github.com/belay-harness/belay/plugins/agent/loop"
+	"github.com/belay-harness/belay/plugins/agent/output"
 	"github.com/belay-harness/belay/plugins/agent/repeat"
 	"github.com/belay-harness/belay/plugins/agent/retry"
 	"github.com/belay-harness/belay/plugins/agent/rounds"
+	"github.com/belay-harness/belay/plugins/agent/subagent"
 	"github.com/belay-harness/belay/plugins/agent/until"
 	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/checkpoint"
@@ -46,6 +48,7 @@ import (
 	"github.com/belay-harness/belay/plugins/tools/pipeline"
 	"github.com/belay-harness/belay/plugins/tools/process"
 	"github.com/belay-harness/belay/plugins/tools/redact"
+	"github.com/belay-harness/belay/plugins/tools/runcode"
 	"github.com/belay-harness/belay/plugins/tools/search"
 	"github.com/belay-harness/belay/plugins/tools/todo"
 	"github.com/belay-harness/belay/plugins/trust"
@@ -58,7 +61,7 @@ func Plugins() []kernel.Plugin {
 		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, page.Plugin, schedule.Plugin, basic.Plugin,
 		openai.Plugin, responses.Plugin, anthropic.Plugin, vision.Plugin,
 		loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
-		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, process.Plugin,
+		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, subagent.Plugin, output.Plugin, runcode.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		mcp.Plugin, mcp.Workspace, skills.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,

@@ -93,7 +93,8 @@ func (k *Checkpoints) Source(s session.Settings) snapshot.Source {
 	return snapshot.Source{Root: s.Workspace, Hidden: bounds.Hidden(k.home, s), Refs: s.Repo != "", MaxFileBytes: k.config.MaxFileMiB << 20}
 }
 
-func writes(s session.Settings) bool { return s.Mode != session.ReadOnly }
+// writes reports whether a job has checkpoints. What a subagent writes is in those of the job at the top.
+func writes(s session.Settings) bool { return s.Mode != session.ReadOnly && s.Parent == "" }
 
 // unstarted reports whether the job is in a turn that has yet to have its first checkpoint.
 func unstarted(ctx context.Context, job *journal.Job) (due bool, err error) {
@@ -130,7 +131,11 @@ func (k *Checkpoints) takeDue(ctx context.Context) {
 
 func (k *Checkpoints) onExecute(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, session.Outcome]) (session.Outcome, error) {
 	if effect := call.Action.Effect; effect != tools.Reads && effect != tools.Internal && effect != tools.Observes {
-		if err := k.start(ctx, call.Job); err != nil {
+		top, err := call.Job.Top(ctx)
+		if err == nil {
+			err = k.start(ctx, top)
+		}
+		if err != nil {
 			return session.Outcome{}, err
 		}
 	}

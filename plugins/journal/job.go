@@ -23,6 +23,15 @@ type Job struct {
 	journal *Journal
 }
 
+// Top returns the job at the top of this one's family, which is itself unless it is a subagent.
+// That job owns the workspace and the budget, and takes the decisions.
+func (j *Job) Top(ctx context.Context) (*Job, error) {
+	if j.Settings.Top == "" {
+		return j, nil
+	}
+	return j.journal.Job(ctx, j.Settings.Top)
+}
+
 // Read shows the job's state to look, which must not block, change it, or keep
 // any part of it that later events change.
 func (j *Job) Read(ctx context.Context, look func(*session.State)) error {

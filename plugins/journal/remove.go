@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -30,6 +31,9 @@ func (j *Journal) Remove(ctx context.Context, id string, how Removal) (gone bool
 	} else if err != nil {
 		return false, err
 	}
+	if top := job.Settings.Top; top != "" {
+		return false, Invalidf("job %s is a subagent, and goes with job %s", id, top)
+	}
 	if !job.AtRest() {
 		if _, err := j.Job(ctx, id); !errors.As(err, new(*DamageError)) {
 			return false, err
@@ -43,7 +47,19 @@ func (j *Journal) Remove(ctx context.Context, id string, how Removal) (gone bool
 	if how.DryRun {
 		return true, nil
 	}
-	if err := Removing.Run(ctx, j.scope, job); err != nil {
+	return j.remove(ctx, job)
+}
+
+// remove removes a job's subagents, and then the job, so that an interrupted removal can be tried again.
+func (j *Journal) remove(ctx context.Context, job session.Summary) (gone bool, err error) {
+	id := job.ID
+	subagents, err := j.store.Jobs(ctx, store.Query{Parent: id})
+	for _, subagent := range subagents {
+		if gone, err := j.remove(ctx, subagent); !gone {
+			return false, err
+		}
+	}
+	if err := cmp.Or(err, Removing.Run(ctx, j.scope, job)); err != nil {
 		return false, err
 	}
 	defer j.tell(id)

@@ -132,7 +132,11 @@ type judge struct {
 
 func (p policy) judge(ctx context.Context, call *tools.Call) (judge, error) {
 	var remembered []string
-	if err := call.Job.Read(ctx, func(s *session.State) { remembered = slices.Clone(s.Remembered) }); err != nil {
+	top, err := call.Job.Top(ctx)
+	if err == nil {
+		err = top.Read(ctx, func(s *session.State) { remembered = slices.Clone(s.Remembered) })
+	}
+	if err != nil {
 		return judge{}, &tools.LogError{Err: err}
 	}
 	s := call.Job.Settings

@@ -58,10 +58,17 @@ var Plugin = kernel.Define("relay", kernel.NoConfig{}, func(c *kernel.Context, _
 func wakes(data session.Data, after session.Summary) bool {
 	switch d := data.(type) {
 	case *session.Queued:
-		return d.Delivery != session.Inject && d.Via != session.ViaLoop
+		return d.Delivery != session.Inject && d.Via != session.ViaLoop && d.Via != session.ViaParent // a parent's workflow starts its subagent's
+	case *session.Subagent:
+		return d.Status.Finished()
+	case *session.Remodelled: // it may be waiting to retry the old model
+		return !after.Status.Finished()
 	case *session.ProcessEnded:
 		return !after.Status.Finished()
-	case *session.Decided, *session.Resumed, *session.CancelRequested:
+	case *session.Decided:
+		subagent, _ := session.SplitRequest(d.Request)
+		return subagent == ""
+	case *session.Resumed, *session.CancelRequested:
 		return true
 	}
 	return false

@@ -88,7 +88,7 @@ func (p plugin) snapshot(ctx context.Context, job session.Summary) (snapshot.ID,
 }
 
 func onRemoving(_ context.Context, job session.Summary) error {
-	if job.Settings.Repo == "" {
+	if job.Settings.Repo == "" || job.Settings.Parent != "" {
 		return nil
 	}
 	return errors.Join(home.Discard(job.Settings.Workspace), os.RemoveAll(appliedPath(job.Settings)))

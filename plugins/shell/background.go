@@ -114,7 +114,7 @@ func (s *Shell) ended(ctx context.Context, job *journal.Job, p session.ProcessSt
 			return err
 		}
 		return job.Update(ctx, func(state *session.State) ([]session.Data, error) {
-			awaited := slices.ContainsFunc(state.Step.Unfinished(), func(c *session.Call) bool {
+			awaited := slices.ContainsFunc(state.Step.UnderWay(), func(c *session.Call) bool {
 				return strings.HasPrefix(c.Name, "process_") && strings.Contains(c.Arguments, `"`+p.ID+`"`)
 			})
 			if awaited || p.Check != "" || state.Cancelling || !state.Open() && !lingers(state.Summary()) {
@@ -130,7 +130,7 @@ func (s *Shell) ended(ctx context.Context, job *journal.Job, p session.ProcessSt
 
 // lingers reports whether a finished job's processes run on, and wake it when they end.
 func lingers(job session.Summary) bool {
-	return job.Status == session.StatusCompleted && !job.Settings.Unattended
+	return job.Status == session.StatusCompleted && !job.Settings.Unattended && job.Settings.Parent == ""
 }
 
 // abandon logs the end of a job's processes, whose sandboxes are about to be removed.

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,10 @@ func (w Walls) inside(dir string) string {
 	}
 }
 
-func (p *place) home() string   { return filepath.Join(p.dir, "home") }
+func (p *place) home() string {
+	return filepath.Join(filepath.Dir(p.dir), cmp.Or(p.settings.SandboxHome, p.job), "home")
+}
+
 func (p *place) tmp() string    { return filepath.Join(p.dir, "tmp") }
 func (p *place) output() string { return filepath.Join(p.dir, "output") }
 
@@ -180,7 +184,7 @@ func (p *place) makeHome(ctx context.Context, offer Offer) error {
 	if _, err := os.Lstat(p.home()); err == nil {
 		return nil
 	}
-	draft := p.home() + ".new"
+	draft := filepath.Join(p.dir, "home.new")
 	seeds := map[string]string{".gitconfig": gitConfig(ctx, p.settings)}
 	maps.Copy(seeds, offer.Seeds)
 	for name, text := range seeds {
@@ -189,7 +193,11 @@ func (p *place) makeHome(ctx context.Context, offer Offer) error {
 			return err
 		}
 	}
-	return os.Rename(draft, p.home())
+	err := cmp.Or(os.MkdirAll(filepath.Dir(p.home()), 0o700), os.Rename(draft, p.home()))
+	if errors.Is(err, fs.ErrExist) { // a job that shares it was quicker
+		return nil
+	}
+	return err
 }
 
 // gitConfig has the user's name and address, and none of the rest, which can hold secrets.

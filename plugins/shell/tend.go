@@ -109,7 +109,7 @@ func (s *Shell) wanted(ctx context.Context, p *place) (map[string]bool, error) {
 		for _, process := range state.Running() {
 			ids[process.Sandbox] = true
 		}
-		for _, call := range state.Step.Unfinished() {
+		for _, call := range state.Step.UnderWay() {
 			if call.Started != nil {
 				ids[call.Started.Sandbox] = true
 			}
@@ -124,7 +124,7 @@ func (s *Shell) calling(ctx context.Context, p *place) (calling bool, err error)
 		return false, err
 	}
 	err = job.Read(ctx, func(state *session.State) {
-		calling = slices.ContainsFunc(state.Step.Unfinished(), func(c *session.Call) bool { return c.Started != nil && c.Started.Sandbox != "" })
+		calling = slices.ContainsFunc(state.Step.UnderWay(), func(c *session.Call) bool { return c.Started != nil && c.Started.Sandbox != "" })
 	})
 	return calling || p.live[p.setup().Sandbox] != nil, err
 }

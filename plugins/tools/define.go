@@ -10,7 +10,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/belay-harness/belay/kernel"
-	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -69,6 +68,22 @@ type Bound struct {
 
 // Add offers a tool for as long as the plugin runs.
 func Add[A any](c *kernel.Context, def Definition[A]) error {
+	if def.Name == RunCode {
+		return fmt.Errorf("tool %s: the name is reserved", def.Name)
+	}
+	return def.add(c)
+}
+
+// RunCode names the one tool whose calls make calls of their own. No script can call it.
+const RunCode = "run_code"
+
+// AddRunCode offers a tool under the name [RunCode].
+func AddRunCode[A any](c *kernel.Context, def Definition[A]) error {
+	def.Name = RunCode
+	return def.add(c)
+}
+
+func (def Definition[A]) add(c *kernel.Context) error {
 	tool, err := def.build()
 	if err != nil {
 		return fmt.Errorf("tool %s: %w", def.Name, err)
@@ -77,9 +92,6 @@ func Add[A any](c *kernel.Context, def Definition[A]) error {
 }
 
 func (def Definition[A]) build() (*Tool, error) {
-	if def.Name == "run_code" {
-		return nil, errors.New("the name is reserved")
-	}
 	if def.Run == nil || (def.Retry == Recoverable) != (def.Recover != nil) {
 		return nil, errors.New("it needs Run, and needs Recover if and only if it is recoverable")
 	}
@@ -153,14 +165,4 @@ func (body Body[A]) with(args A) kernel.Next[*Call, session.Outcome] {
 		return nil
 	}
 	return func(ctx context.Context, call *Call) (session.Outcome, error) { return body(ctx, call, args) }
-}
-
-// Safe reports whether a call may overlap with other safe calls. One that cannot run may not.
-func Safe(job *journal.Job, call session.ToolCall) (safe bool) {
-	tool, found := Find(job, call.Name)
-	return found && kernel.Contain(func() error {
-		bound, err := tool.Bind(call.Arguments)
-		safe = err == nil && bound.Safe
-		return err
-	}) == nil && safe
 }

@@ -1,8 +1,9 @@
 // Package budget pauses a job before a step that would take it past its limits,
-// or all jobs past the day's.
+// or all jobs past the day's. Subagents spend from the budget of the job at the top.
 package budget
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,14 +88,6 @@ func noPrice(limit, model string) error {
 	return journal.Invalidf("%s cannot be kept to, since the price of %s is not known: add it to the models row of the profile, or limit tokens instead", limit, model)
 }
 
-// position is what a job has used, and what its next step should use at the least.
-type position struct {
-	limits, used session.Budget
-	nextTokens   int
-	nextCost     float64
-	day          session.Day
-}
-
 func (b *budget) preStep(ctx context.Context, entry agent.Entry, next agent.NextPreStep) (agent.Admission, error) {
 	if err := b.check(ctx, entry.Job, true); err != nil {
 		return agent.Admission{}, err
@@ -109,49 +102,68 @@ func (b *budget) spending(ctx context.Context, job *journal.Job) error {
 
 // check returns a pause if another request would pass a limit.
 func (b *budget) check(ctx context.Context, job *journal.Job, newStep bool) error {
-	var p position
-	err := job.Read(ctx, func(s *session.State) {
-		p = position{
-			limits: s.Budget, used: session.Budget{Steps: s.Steps, Tokens: s.Tokens, CostUSD: s.Usage.Cost(), Time: s.Worked},
-			nextTokens: s.Last.Total(), nextCost: s.Last.Cost(), day: s.Day,
-		}
-		if s.Last.Bytes > 0 { // a step resends the last one, and what has been added since
-			p.nextTokens = p.nextTokens * s.Size() / s.Last.Bytes
-		}
-	})
+	var own session.Share
+	var day session.Day
+	if err := job.Read(ctx, func(s *session.State) { own, day = shareOf(s), s.Day }); err != nil {
+		return err
+	}
+	if err := b.checkDay(ctx, job.ID, day, own.Next.CostUSD); err != nil {
+		return err
+	}
+	top, err := job.Top(ctx)
 	if err != nil {
 		return err
 	}
-	if !newStep {
-		p.limits.Steps = 0
-	}
-	if reached, flag := p.reached(); reached != "" {
-		return &session.Paused{Cause: session.OverBudget, Reason: fmt.Sprintf("it has reached its budget of %s: resume it with a higher %s", reached, flag)}
-	}
-	if b.DailyCost > 0 {
-		spent, err := b.ledger.today(ctx, job.ID, p.day)
-		if err != nil {
-			return &journal.StoreError{Err: err}
+	var pause error
+	err = top.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		limits := s.Budget
+		if pause = nil; !newStep {
+			limits.Steps = 0
 		}
-		if spent+p.nextCost > b.DailyCost || spent >= b.DailyCost {
-			return &session.Paused{
-				Cause: session.OverBudget, Reason: fmt.Sprintf("all jobs together have reached the daily budget of $%g", b.DailyCost),
-				Until: time.Now().UTC().Truncate(24 * time.Hour).Add(24 * time.Hour),
-			}
+		if limit, flag := reached(limits, committed(s, own), own.Next); limit != "" {
+			pause = overBudget(job, limit, flag)
+		} else if top != job && newStep {
+			return []session.Data{&own}, nil
 		}
-	}
-	return nil
+		return nil, nil
+	})
+	return cmp.Or(err, pause)
 }
 
-func (p position) reached() (limit, flag string) {
-	switch l := p.limits; {
-	case l.Steps > 0 && p.used.Steps >= l.Steps:
+func overBudget(job *journal.Job, limit, flag string) *session.Paused {
+	reason := fmt.Sprintf("it has reached its budget of %s: resume it with a higher %s", limit, flag)
+	if top := job.Settings.Top; top != "" {
+		reason = fmt.Sprintf("job %s has reached its budget of %s: resume that job with a higher %s", top, limit, flag)
+	}
+	return &session.Paused{Cause: session.OverBudget, Reason: reason}
+}
+
+func (b *budget) checkDay(ctx context.Context, job string, day session.Day, next float64) error {
+	if b.DailyCost == 0 {
+		return nil
+	}
+	spent, err := b.ledger.today(ctx, job, day)
+	if err != nil {
+		return &journal.StoreError{Err: err}
+	}
+	if spent+next <= b.DailyCost && spent < b.DailyCost {
+		return nil
+	}
+	return &session.Paused{
+		Cause: session.OverBudget, Reason: fmt.Sprintf("all jobs together have reached the daily budget of $%g", b.DailyCost),
+		Until: time.Now().UTC().Truncate(24 * time.Hour).Add(24 * time.Hour),
+	}
+}
+
+func reached(l, used, next session.Budget) (limit, flag string) {
+	switch {
+	case l.Steps > 0 && used.Steps >= l.Steps:
 		return fmt.Sprint(l.Steps, " steps"), "--max-steps"
-	case l.Tokens > 0 && (p.used.Tokens >= l.Tokens || p.used.Tokens+p.nextTokens > l.Tokens):
+	case l.Tokens > 0 && (used.Tokens >= l.Tokens || used.Tokens+next.Tokens > l.Tokens):
 		return fmt.Sprint(l.Tokens, " tokens"), "--max-tokens"
-	case l.CostUSD > 0 && p.used.CostUSD+p.nextCost > l.CostUSD+1e-9:
+	case l.CostUSD > 0 && used.CostUSD+next.CostUSD > l.CostUSD+1e-9:
 		return fmt.Sprintf("$%g", l.CostUSD), "--max-cost"
-	case l.Time > 0 && p.used.Time >= l.Time:
+	case l.Time > 0 && used.Time >= l.Time:
 		return l.Time.String(), "--max-time"
 	}
 	return "", ""

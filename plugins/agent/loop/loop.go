@@ -77,7 +77,7 @@ func (l *loop) Advance(ctx context.Context, job *journal.Job, turn int) (session
 		case !m.open || turn != 0 && (turn != m.turn.Number || !m.turn.Open):
 			return session.Next{Turn: turn, Ended: true, More: m.open}, nil
 		case len(m.unfinished) > 0:
-			return session.Next{Turn: turn, Calls: schedule(job, m.unfinished)}, nil
+			return session.Next{Turn: turn, Calls: tools.Schedule(job, m.unfinished)}, nil
 		case m.held:
 			var wait *session.Wait
 			if wait, err = job.Held(ctx); wait != nil {
@@ -189,19 +189,6 @@ func fail(ctx context.Context, m moment, cause error, closing []session.Data) er
 		return cause
 	}
 	return m.end(ctx, append(closing, &session.TurnEnd{Turn: m.key.Turn, Reason: session.EndError, Detail: cause.Error()})...)
-}
-
-// schedule groups calls that are safe beside one another. Any other call is a group of its own.
-func schedule(job *journal.Job, calls []session.ToolCall) (groups [][]session.CallKey) {
-	joinable := false
-	for _, call := range calls {
-		safe := tools.Safe(job, call)
-		if !safe || !joinable {
-			groups = append(groups, nil)
-		}
-		groups[len(groups)-1], joinable = append(groups[len(groups)-1], call.Key), safe
-	}
-	return groups
 }
 
 func (l *loop) Cancel(ctx context.Context, job *journal.Job) error {

@@ -30,6 +30,9 @@ func (l *loop) request(ctx context.Context, m moment, opening []session.Data) er
 	}
 	var attempt int64
 	err = m.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		if now, was := s.Settings, m.Settings; now.Model != was.Model || now.Provider != was.Provider || now.Endpoint != was.Endpoint {
+			return nil, session.ErrStale // the next attempt takes the new model
+		}
 		data := slices.Clone(opening)
 		if s.Header == nil || !sameHeader(*s.Header, header) {
 			data = append(data, &header)

@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ func take(ctx context.Context, job *journal.Job, key session.CallKey) (*attempt,
 
 func (a *attempt) bind() (err error) {
 	var found bool
-	if a.tool, found = tools.Find(a.Job, a.Name); !found {
+	if a.tool, found = tools.Find(a.Job, a.Name); !found || a.Name == tools.RunCode && a.recorded.Within != "" {
 		return fmt.Errorf("there is no tool named %.100q", a.Name)
 	}
 	if a.bound, err = a.tool.Bind(a.recorded.Arguments); err == nil {
@@ -153,12 +154,31 @@ func (pipeline) Abort(ctx context.Context, job *journal.Job, key session.CallKey
 		if a.bindErr == nil && a.bound.Abort != nil {
 			err = kernel.Contain(func() (err error) { outcome, err = a.bound.Abort(ctx, a.Call); return err })
 		}
-		if err != nil {
+		if errors.As(err, new(*journal.StoreError)) || ctx.Err() != nil { // the cancel is tried again
+			return cmp.Or(err, ctx.Err())
+		} else if err != nil {
 			outcome = unknownOutcome
 			outcome.Text += " It could not be stopped: " + err.Error()
 		}
 	}
 	return a.finish(ctx, outcome, nil, false)
+}
+
+// abortInner gives a result to any call that the script has left without one.
+func (a *attempt) abortInner(ctx context.Context) error {
+	if a.Name != tools.RunCode {
+		return nil
+	}
+	var left []*session.Call
+	err := a.Job.Read(ctx, func(s *session.State) {
+		if call := s.Call(a.Key); call != nil {
+			left = call.Unfinished()
+		}
+	})
+	for _, call := range left {
+		err = errors.Join(err, pipeline{}.Abort(ctx, a.Job, call.Key))
+	}
+	return err
 }
 
 // finish records what the call came to, unless failure ends only the attempt.
@@ -168,6 +188,9 @@ func (a *attempt) finish(ctx context.Context, outcome session.Outcome, failure e
 			return failure
 		}
 		outcome = session.Outcome{IsError: true, Text: "Error: " + failure.Error()}
+	}
+	if err := a.abortInner(ctx); err != nil {
+		return err
 	}
 	finished := tools.Finished{Call: a.Call, Outcome: outcome, Ran: ran}
 	outcome, err := tools.PostExecute.Run(ctx, a.Job.Scope, finished, func(_ context.Context, f tools.Finished) (session.Outcome, error) {

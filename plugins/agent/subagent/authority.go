@@ -1,0 +1,137 @@
+package subagent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/belay-harness/belay/kernel"
+	"github.com/belay-harness/belay/plugins/agent"
+	"github.com/belay-harness/belay/plugins/agent/budget"
+	"github.com/belay-harness/belay/plugins/agent/output"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/session"
+)
+
+// settings are a subagent's: its parent's, with the mode that its preset allows.
+func (p plugin) settings(ctx context.Context, call *tools.Call, args arguments) (session.Settings, error) {
+	parent, err := p.journal.Job(ctx, call.Job.ID) // as it is stored, without its preset's rules
+	if err != nil {
+		return session.Settings{}, err
+	}
+	own := parent.Settings
+	if own.Depth >= p.MaxDepth {
+		return own, fmt.Errorf("subagents go %d deep at most: do this yourself", p.MaxDepth)
+	}
+	if err := output.Check(args.OutputSchema); err != nil {
+		return own, err
+	}
+	s := own
+	s.Parent, s.Call, s.Top, s.Depth = parent.ID, call.Key, cmp.Or(own.Top, parent.ID), own.Depth+1
+	s.Preset, s.OutputSchema = cmp.Or(args.Preset, own.Preset), args.OutputSchema
+	s.Until, s.Setup, s.Budget, s.SandboxHome = "", "", session.Budget{}, ""
+	if s.Preset != own.Preset {
+		s.Model = ""
+		sub, err := journal.Submit(p.scope, s, nil)
+		if err != nil {
+			return own, err
+		}
+		if s = sub.Settings; s.Model == "" || s.Model == own.Model {
+			s.Model = own.Model
+		} else if s.ContextWindow, s.FallbackModels = 0, nil; budget.Unpriced(sub.Scope, s) != "" && budget.Unpriced(p.scope, own) == "" {
+			return own, fmt.Errorf("the price of %s, the model of the preset %s, is not known, so it cannot be kept within the job's budget", s.Model, s.Preset)
+		}
+	}
+	if s.Mode == own.Mode { // one with less authority must not plant a program in its parent's PATH
+		s.SandboxHome = cmp.Or(own.SandboxHome, parent.ID)
+	}
+	return s, nil
+}
+
+// overseer returns the nearest job above this one that has another preset, or nil. That
+// preset's tools, rules and listeners hold for the subagent too, so no choice of preset adds authority.
+func (p plugin) overseer(ctx context.Context, job *journal.Job) (*journal.Job, error) {
+	for above := job; above.Settings.Parent != ""; {
+		var err error
+		if above, err = p.journal.Job(ctx, above.Settings.Parent); err != nil {
+			return nil, err
+		} else if above.Settings.Preset != job.Settings.Preset {
+			return above.In(p.scope)
+		}
+	}
+	return nil, nil
+}
+
+// has reports whether a job could call a tool, as far as it and those above it go. A script has only its calls' effects.
+func (p plugin) has(ctx context.Context, job *journal.Job, tool string) (bool, error) {
+	above, err := p.overseer(ctx, job)
+	if above == nil || err != nil || tool == tools.RunCode {
+		return err == nil, err
+	}
+	if _, found := tools.Find(above, tool); !found {
+		_, global := tools.Registry.Find(p.scope, tool)
+		_, own := tools.Registry.Find(job.Scope, tool)
+		return own && !global, nil // what only its preset mounts is judged when it is called
+	}
+	return p.has(ctx, above, tool)
+}
+
+// offer leaves out the tools that a job could not call.
+func (p plugin) offer(ctx context.Context, draft agent.Draft, next kernel.Next[agent.Draft, session.Header]) (session.Header, error) {
+	if draft.Job.Settings.Parent == "" {
+		return next(ctx, draft)
+	}
+	var failure error
+	draft.Header.Tools = slices.DeleteFunc(slices.Clone(draft.Header.Tools), func(tool session.ToolSpec) bool {
+		has, err := p.has(ctx, draft.Job, tool.Name)
+		failure = cmp.Or(failure, err)
+		return !has || tool.Name == toolName && draft.Job.Settings.Depth >= p.MaxDepth
+	})
+	if failure != nil {
+		return draft.Header, failure
+	}
+	return next(ctx, draft)
+}
+
+// asOverseer is the call as if the overseer had made it, or nil.
+func (p plugin) asOverseer(ctx context.Context, call *tools.Call) (*tools.Call, error) {
+	above, err := p.overseer(ctx, call.Job)
+	if above == nil || err != nil {
+		return nil, err
+	}
+	theirs := *call
+	theirs.Job = above
+	return &theirs, nil
+}
+
+func (p plugin) judge(ctx context.Context, call *tools.Call, next kernel.Next[*tools.Call, tools.Ruling]) (tools.Ruling, error) {
+	own, err := next(ctx, call)
+	if err != nil || own.Decision == tools.Deny {
+		return own, err
+	}
+	above, err := p.asOverseer(ctx, call)
+	if above == nil {
+		return own, err
+	}
+	theirs, err := tools.PreExecute.Run(ctx, above.Job.Scope, above, func(context.Context, *tools.Call) (tools.Ruling, error) { return tools.Ruling{}, nil })
+	if theirs.Decision == tools.Abstain {
+		theirs.Decision = tools.Ask
+	}
+	ruling := tools.Stricter(theirs, own)
+	ruling.Grants = slices.DeleteFunc(own.Grants, func(g session.Grant) bool { return !slices.Contains(theirs.Grants, g) })
+	return ruling, err
+}
+
+func (p plugin) guard(ctx context.Context, call *tools.Call) (string, error) {
+	above, err := p.asOverseer(ctx, call)
+	if above == nil {
+		return "", err
+	}
+	_, theirs := tools.Find(above.Job, call.Name)
+	if has, err := p.has(ctx, call.Job, call.Name); err != nil || !has || !theirs && call.Action.Effect != tools.Internal {
+		return "the job that started you does not have this tool", err
+	}
+	return tools.Guard.Run(ctx, above.Job.Scope, above)
+}
