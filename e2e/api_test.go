@@ -27,7 +27,7 @@ import (
 
 // holder has a token, and speaks plain HTTP to a rig's API.
 type holder struct {
-	t          *testing.T
+	t          testing.TB
 	url, token string
 	http       *http.Client
 }

@@ -1,12 +1,12 @@
 package e2e
 
 import (
-	"regexp"
 	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -56,8 +56,12 @@ func newOrdeal(t *testing.T, binary string, settings session.Settings) *ordeal {
 }
 
 // slow and asks are commands that leave a mark in the file runs each time that they start.
-func slow(mark string) string { return fmt.Sprintf("echo %s >> runs; sleep 0.3; echo proof-%[1]s", mark) }
-func asks(mark string) string { return fmt.Sprintf("echo %s >> runs; touch approved; echo proof-%[1]s", mark) }
+func slow(mark string) string {
+	return fmt.Sprintf("echo %s >> runs; sleep 0.3; echo proof-%[1]s", mark)
+}
+func asks(mark string) string {
+	return fmt.Sprintf("echo %s >> runs; touch approved; echo proof-%[1]s", mark)
+}
 
 var markOf = regexp.MustCompile(`proof-([\w.]+)`)
 
@@ -133,7 +137,7 @@ func (o *ordeal) note(change func()) {
 
 // findings are the promises that an audit saw broken, and what it saw.
 type findings struct {
-	broken                    []string
+	broken                               []string
 	steps, commands, subagents, unknowns int
 }
 

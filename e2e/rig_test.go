@@ -66,7 +66,7 @@ func run(m *testing.M) int {
 
 // rig is a user with a home, a workspace and a model.
 type rig struct {
-	t      *testing.T
+	t      testing.TB
 	binary string
 	home   home.Home
 	dir    string
@@ -86,7 +86,7 @@ func newRig(t *testing.T, script scripted.Script) *rig {
 	return serialRig(t, binary, testkit.Dir(t), script)
 }
 
-func serialRig(t *testing.T, binary, root string, script scripted.Script) *rig {
+func serialRig(t testing.TB, binary, root string, script scripted.Script) *rig {
 	r := &rig{t: t, binary: binary, home: home.Home(filepath.Join(root, "home")), dir: filepath.Join(root, "work")}
 	testkit.Check(t, errors.Join(os.MkdirAll(r.dir, 0o755), os.MkdirAll(filepath.Join(root, "user"), 0o755)))
 	model := scripted.New(func(req scripted.Request) scripted.Reply {
@@ -201,7 +201,7 @@ func (b *buffer) String() string {
 
 type process struct {
 	*exec.Cmd
-	t        *testing.T
+	t        testing.TB
 	out, err buffer
 	cancel   func()
 }
@@ -223,7 +223,7 @@ func (p *process) start() *process {
 }
 
 type result struct {
-	t              *testing.T
+	t              testing.TB
 	command        string
 	stdout, stderr string
 	status         int
@@ -252,7 +252,7 @@ func (r *rig) submit(argv ...string) string {
 	return strings.TrimSuffix(r.belay(argv...).exits(0).stdout, "\n")
 }
 
-func decode[T any](t *testing.T, text string) (value T) {
+func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	testkit.Check(t, json.Unmarshal([]byte(text), &value))
 	return value
@@ -364,7 +364,7 @@ func (r *rig) temporal(argv ...string) result {
 	return p.start().wait()
 }
 
-func need(t *testing.T, program string) string {
+func need(t testing.TB, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {

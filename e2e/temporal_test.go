@@ -297,7 +297,7 @@ func serveSteps(t *testing.T, more func(requestBytes int64) bool) string {
 }
 
 // saveOnce writes a compressed file, unless it exists.
-func saveOnce(t *testing.T, path string, data []byte) {
+func saveOnce(t testing.TB, path string, data []byte) {
 	if _, err := os.Stat(path); err == nil {
 		return
 	}

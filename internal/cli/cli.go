@@ -57,7 +57,7 @@ func Main(catalogue []kernel.Plugin) int {
 	}
 	cobra.EnableCommandSorting = false
 	group("start", "Start a job:", runCommand(), submitCommand(), scheduleCommand(), demoCommand())
-	group("watch", "Watch jobs:", waitCommand(), attachCommand(), lsCommand(), showCommand(), logCommand(), approvalsCommand())
+	group("watch", "Watch jobs:", webCommand(), waitCommand(), attachCommand(), lsCommand(), showCommand(), logCommand(), approvalsCommand())
 	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), cancelCommand())
 	group("history", "Look back:", replayCommand(), exportCommand(), rmCommand())
 	group("work", "Take or undo its work:", diffCommand(), applyCommand(), rewindCommand(), forkCommand())

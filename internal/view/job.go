@@ -26,7 +26,7 @@ func List(w io.Writer, jobs []session.Summary) error {
 		if job.Reason != "" && job.Status != session.StatusCancelled {
 			task += " [" + Line(job.Reason, 120) + "]"
 		}
-		tokens := count(job.Usage.Total())
+		tokens := Count(job.Usage.Total())
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n",
 			job.ID, job.Status, Duration(time.Since(job.Created)), job.Steps, tokens, cached(job.Usage), cost(job.Usage), task)
 	}
@@ -47,11 +47,11 @@ func (p Palette) Job(job session.Summary) string {
 	field("task", Safe(job.Title))
 	field("model", Safe(job.Settings.Model+" at "+job.Settings.Endpoint))
 	field("workspace", Safe(job.Settings.Workspace))
-	field("sandbox", confinement(job.Settings))
+	field("sandbox", Confinement(job.Settings))
 	field("created", job.Created.Local().Format(time.DateTime))
 	field("updated", job.Updated.Local().Format(time.DateTime))
 	field("used", spent(job)+" · "+Duration(job.Worked)+" at work")
-	field("budget", limits("", job.Budget))
+	field("budget", Limits("", job.Budget))
 	if len(job.Todos) > 0 {
 		b.WriteString("\n" + p.todos(job.Todos))
 	}
@@ -77,7 +77,8 @@ func (p Palette) Pause(job session.Summary) string {
 	return p.paint(yellow, "‖ paused: "+reason(job)) + "\n"
 }
 
-func confinement(s session.Settings) string {
+// Confinement says what a job runs in, and what it may do.
+func Confinement(s session.Settings) string {
 	sandbox := s.Sandbox + " sandbox"
 	switch {
 	case s.Sandbox == "":
@@ -99,10 +100,11 @@ func confinement(s session.Settings) string {
 
 // Heading is the line that says what a job runs on.
 func (p Palette) Heading(id string, s session.Settings) string {
-	return p.paint(dim, fmt.Sprintf("job %s · %s · %s · %s", id, Safe(s.Model), confinement(s), Safe(s.Workspace))+limits(" · budget ", s.Budget)) + "\n"
+	return p.paint(dim, fmt.Sprintf("job %s · %s · %s · %s", id, Safe(s.Model), Confinement(s), Safe(s.Workspace))+Limits(" · budget ", s.Budget)) + "\n"
 }
 
-func limits(prefix string, b session.Budget) string {
+// Limits lists the limits of a budget after a prefix, if it has any.
+func Limits(prefix string, b session.Budget) string {
 	var parts []string
 	add := func(set bool, limit string) {
 		if set {
@@ -110,7 +112,7 @@ func limits(prefix string, b session.Budget) string {
 		}
 	}
 	add(b.CostUSD > 0, fmt.Sprintf("$%g", b.CostUSD))
-	add(b.Tokens > 0, count(b.Tokens)+" tokens")
+	add(b.Tokens > 0, Count(b.Tokens)+" tokens")
 	add(b.Steps > 0, english.Plural(b.Steps, "step", ""))
 	add(b.Time > 0, Duration(b.Time))
 	if parts == nil {

@@ -31,7 +31,7 @@ func Markdown(w io.Writer, e session.Event) error {
 	case *session.ToolCall:
 		text = fmt.Sprintf("**Call %s**\n\n%s", d.Key, fenced("", d.Name+" "+d.Arguments))
 	case *session.Decided:
-		text = "**Decision**\n\n" + fenced("", decision(d))
+		text = "**Decision**\n\n" + fenced("", Decision(d))
 	case *session.ToolResult:
 		if text = fmt.Sprintf("**Result of %s**\n\n%s", d.Key, fenced("", d.Text)); d.Diff != "" {
 			text += "\n" + fenced("diff", d.Diff)

@@ -141,7 +141,8 @@ func Duration(d time.Duration) string {
 	return fmt.Sprintf("%dd", int(d.Hours())/24)
 }
 
-func count(n int) string {
+// Count is a number of tokens, in a few characters.
+func Count(n int) string {
 	switch {
 	case n < 1000:
 		return fmt.Sprint(n)
@@ -165,7 +166,7 @@ func cost(u session.Usage) string {
 // spent says what a job has used.
 func spent(job session.Summary) string {
 	usage := job.Usage
-	parts := []string{english.Plural(job.Steps, "step", ""), count(usage.Total()) + " tokens"}
+	parts := []string{english.Plural(job.Steps, "step", ""), Count(usage.Total()) + " tokens"}
 	if usage.CachedTokens > 0 {
 		parts[1] += " (" + cached(usage) + " cached)"
 	}

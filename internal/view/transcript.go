@@ -82,7 +82,7 @@ func (t *Transcript) Event(e session.Event) error {
 		t.Screen.Print("")
 	case *session.RequestFailed:
 		if !d.RetryAt.IsZero() {
-			t.note(yellow, "! ", fmt.Sprintf("%s; trying %s in %s", d.Error, cmp.Or(d.Model, "again"), Duration(d.RetryAt.Sub(e.Time))))
+			t.note(yellow, "! ", Retry(d, e.Time))
 		}
 	case *session.ToolCall:
 		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time}
@@ -94,34 +94,52 @@ func (t *Transcript) Event(e session.Event) error {
 	case *session.ToolResult:
 		t.result(d, e.Time)
 	case *session.Decided:
-		t.note(dim, "  ", decision(d))
+		t.note(dim, "  ", Decision(d))
 	case *session.Paused:
 		t.last = ""
 		t.Screen.Print(t.Screen.Pause(session.Summary{Reason: d.Reason, ResumeAt: d.Until}))
-	case *session.Resumed:
-		t.note(dim, "", "resumed")
 	case *session.ProcessStarted:
 		if d.Check != "" {
 			t.note(cyan, "● check ", d.Check)
 		}
 	case *session.ProcessEnded:
-		t.note(dim, "  ", d.ID+" "+d.How)
-	case *session.Pruned:
-		t.note(dim, "", "the context is nearly full: old tool output was removed from it")
-	case *session.Compacted:
-		t.note(dim, "", fmt.Sprintf("the context is nearly full: %d messages were replaced by a summary", d.Messages))
-	case *session.Configured:
-		if len(d.Changed) > 0 {
-			t.note(dim, "", "the profile has changed: "+strings.Join(d.Changed, ", "))
+		t.note(dim, "  ", Remark(d))
+	default:
+		if remark := Remark(data); remark != "" {
+			t.note(dim, "", remark)
 		}
-	case *session.Rewound:
-		t.note(dim, "", Rewound(*d))
-	case *session.Forked:
-		t.note(dim, "", "forked from job "+d.From)
-	case *session.Notice:
-		t.note(dim, "", d.Text)
 	}
 	return err
+}
+
+// Retry says why a request failed at that time, and when it is tried again. It is not escaped.
+func Retry(d *session.RequestFailed, at time.Time) string {
+	return fmt.Sprintf("%s; trying %s in %s", d.Error, cmp.Or(d.Model, "again"), Duration(d.RetryAt.Sub(at)))
+}
+
+// Remark words an event that a transcript mentions in passing, or returns "". It is not escaped.
+func Remark(data session.Data) string {
+	switch d := data.(type) {
+	case *session.Resumed:
+		return "resumed"
+	case *session.ProcessEnded:
+		return d.ID + " " + d.How
+	case *session.Pruned:
+		return "the context is nearly full: old tool output was removed from it"
+	case *session.Compacted:
+		return fmt.Sprintf("the context is nearly full: %d messages were replaced by a summary", d.Messages)
+	case *session.Configured:
+		if len(d.Changed) > 0 {
+			return "the profile has changed: " + strings.Join(d.Changed, ", ")
+		}
+	case *session.Rewound:
+		return Rewound(*d)
+	case *session.Forked:
+		return "forked from job " + d.From
+	case *session.Notice:
+		return d.Text
+	}
+	return ""
 }
 
 func (t *Transcript) note(c colour, prefix, text string) {
@@ -147,22 +165,29 @@ func (t *Transcript) stream(reasoning, text string) {
 	}
 }
 
-// describe is a call's name, and the argument that says most.
 func (t *Transcript) describe(d *session.ToolCall) string {
+	return t.Screen.paint(cyan, "● ") + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(Subject(d), lineWidth) + "\n"
+}
+
+// Subject is the argument of a call that says most, or else all of them. It is not escaped.
+func Subject(d *session.ToolCall) string {
 	var args struct {
 		Command  string         `json:"command"`
 		FilePath string         `json:"file_path"`
 		Pattern  string         `json:"pattern"`
 		Question string         `json:"question"`
+		URL      string         `json:"url"`
+		Prompt   string         `json:"prompt"`
+		Code     string         `json:"code"`
 		Todos    []session.Todo `json:"todos"`
 	}
 	subject := d.Arguments
 	if json.Unmarshal([]byte(d.Arguments), &args) == nil {
-		if subject = cmp.Or(args.Command, args.FilePath, args.Pattern, args.Question, subject); args.Todos != nil {
+		if subject = cmp.Or(args.Command, args.FilePath, args.Pattern, args.Question, args.URL, args.Prompt, args.Code, subject); args.Todos != nil {
 			subject = ""
 		}
 	}
-	return t.Screen.paint(cyan, "● ") + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(subject, lineWidth) + "\n"
+	return subject
 }
 
 // announce writes a call's line, unless that is what the screen ends with.
@@ -206,7 +231,8 @@ func tail(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-func decision(d *session.Decided) string {
+// Decision says how a request was settled, and by whom. It is not escaped.
+func Decision(d *session.Decided) string {
 	text := d.Request + " " + string(d.Verdict)
 	if d.By != "" {
 		text += " by " + d.By

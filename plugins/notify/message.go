@@ -56,7 +56,8 @@ type Message struct {
 	Detail    string    `json:"detail,omitempty"` // what would run, the question, or the answer
 	Reason    string    `json:"reason,omitempty"` // why it asks, paused or failed
 	ResumeAt  time.Time `json:"resume_at,omitzero"`
-	Commands  []string  `json:"commands"` // those that decide it, or show more
+	Link      string    `json:"link,omitempty"` // to the request, or else the job, on the web page
+	Commands  []string  `json:"commands"`       // those that decide it, or show more
 }
 
 // The limits, in bytes. They keep a message within the 4,096 that ntfy shows as text.
@@ -127,6 +128,9 @@ func (m Message) text() string {
 	}
 	if !m.ResumeAt.IsZero() {
 		lines = append(lines, "It resumes by itself at "+m.ResumeAt.Local().Format("2006-01-02 15:04 MST"))
+	}
+	if m.Link != "" {
+		lines = append(lines, m.Link)
 	}
 	return strings.Join(append(lines, m.Commands...), "\n")
 }

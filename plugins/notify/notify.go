@@ -15,13 +15,14 @@ import (
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/page"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
 )
 
 // Plugin notifies one destination. Mount a row for each.
 var Plugin = kernel.Define("notify", Config{Format: JSON, Timeout: 10 * time.Second, GiveUpAfter: time.Hour}, func(c *kernel.Context, config Config) error {
-	n := &notifier{Config: config, id: c.ID(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c), mounted: time.Now()}
+	n := &notifier{Config: config, id: c.ID(), scope: c.Scope(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c), mounted: time.Now()}
 	return errors.Join(
 		n.journal.Subscribe(c, journal.Subscription{Topic: "notify/" + n.id, Wants: n.wants, Deliver: n.deliver, MaxDelay: min(time.Minute, n.GiveUpAfter)}),
 		host.Troubled.On(c, n.troubled))
@@ -30,6 +31,7 @@ var Plugin = kernel.Define("notify", Config{Format: JSON, Timeout: 10 * time.Sec
 type notifier struct {
 	Config
 	id      string
+	scope   *kernel.Scope
 	host    *host.Host
 	store   store.Store
 	journal *journal.Journal
@@ -77,6 +79,9 @@ func (n *notifier) deliver(ctx context.Context, id string, e session.Event) erro
 	}
 	m := compose(job, e, data)
 	m.ID = n.messageID(id, e.Seq)
+	if links, err := page.Key.Find(n.scope); err == nil { // a profile need not have the page
+		m.Link = links.To(id, m.Request)
+	}
 	failure := n.send(ctx, m)
 	if failure == nil || ctx.Err() != nil {
 		return failure

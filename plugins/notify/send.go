@@ -101,6 +101,9 @@ func (c Config) encode(m Message) (body []byte, header http.Header, err error) {
 		body = []byte(m.text())
 		header.Set("Content-Type", "text/plain; charset=utf-8")
 		header.Set("Title", m.Title)
+		if m.Link != "" {
+			header.Set("Click", m.Link)
+		}
 		if m.Request != "" || m.Type == Paused && m.ResumeAt.IsZero() {
 			header.Set("Priority", "high")
 		}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-harness/belay/client"
+)
+
+func webCommand() *cobra.Command {
+	var defaults client.Submission
+	var noOpen bool
+	command := command("web [--no-open]", "Open the web page, signed in; jobs started there begin from these flags", 0, 0, func(in invocation) error {
+		if err := in.completeJob(&defaults.Settings); err != nil {
+			return err
+		}
+		link, err := in.SignIn(in.ctx, defaults)
+		if err != nil {
+			return err
+		}
+		fmt.Println(link.URL)
+		if in.Remote() {
+			fmt.Fprintln(os.Stderr, "Sign in there with the token in BELAY_TOKEN.")
+		} else {
+			fmt.Fprintf(os.Stderr, "The link signs one browser in, within 10 minutes. `belay token revoke %s` signs it out.\n", link.Token)
+		}
+		if noOpen {
+			return nil
+		}
+		if err := browse(link.URL); err != nil {
+			fmt.Fprintf(os.Stderr, "No browser could be started (%v): open the link yourself.\n", err)
+		}
+		return nil
+	})
+	command.Flags().SortFlags = false
+	command.Flags().BoolVar(&noOpen, "no-open", false, "only print the address")
+	command.Flags().StringVarP(&defaults.Settings.Workspace, "directory", "C", ".", "the workspace")
+	jobFlags(command.Flags(), &defaults.Settings)
+	return command
+}
+
+// browse starts the user's browser, which outlives this command and its terminal.
+func browse(url string) error {
+	opener := os.Getenv("BROWSER")
+	if opener == "" && runtime.GOOS == "darwin" {
+		opener = "open"
+	} else if opener == "" {
+		opener = "xdg-open"
+	}
+	cmd := exec.Command(opener, url)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd.Start()
+}

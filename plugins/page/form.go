@@ -1,0 +1,36 @@
+package page
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/api"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/session"
+)
+
+type form struct {
+	session.Settings
+	Base      string // the submission that the fields change, as JSON
+	Presets   []string
+	Modes     []session.Mode
+	Sandboxes []string
+}
+
+// openForm begins from the settings of the `belay web` that signed the viewer in, so that its rules hold here too.
+func (p *page) openForm(r *http.Request) painter {
+	token, _ := api.TokenOf(r)
+	return func(_ context.Context, c *canvas) (time.Duration, error) {
+		base, err := json.Marshal(client.Submission{Settings: token.Defaults, Sender: client.Sender{Origin: session.Origin{Via: "web"}}})
+		f := form{Settings: token.Defaults, Base: string(base), Modes: session.Modes, Sandboxes: []string{session.SandboxAuto, "os", "docker", session.SandboxNone}}
+		for _, preset := range journal.Presets.All(p.scope) {
+			f.Presets = append(f.Presets, preset.Name)
+		}
+		c.Title = "New job"
+		return slowly, cmp.Or(err, c.draw("form", f))
+	}
+}
