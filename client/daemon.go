@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -157,6 +158,8 @@ func (c *Client) stop(ctx context.Context, daemon Daemon) error {
 	}
 }
 
+var providerKey = regexp.MustCompile(`^(OPENAI|DEEPSEEK|ANTHROPIC|GEMINI|OPENROUTER|OLLAMA|VLLM)_API_KEY$`)
+
 // maxLogBytes is the size past which the daemon's log is begun again, with one old copy kept.
 const maxLogBytes = 10 << 20
 
@@ -182,7 +185,7 @@ func (c *Client) spawn(ctx context.Context) error {
 	// Keys reach the daemon with each request. One that it inherited would only go stale.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return name == "OPENAI_API_KEY" || name == "DEEPSEEK_API_KEY"
+		return providerKey.MatchString(name)
 	})
 	cmd.Env = append(cmd.Env, "BELAY_HOME="+string(c.home))
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{reporter}

@@ -145,6 +145,11 @@ func (c *Client) Resume(ctx context.Context, id string, r Resumption) (Job, erro
 	return act(ctx, c, id, "resume", &r, &r.Sender)
 }
 
+// ChangeModel gives a job another model, from its next request on.
+func (c *Client) ChangeModel(ctx context.Context, id string, change ModelChange) (Job, error) {
+	return act(ctx, c, id, "model", &change, &change.Sender)
+}
+
 func (c *Client) command(ctx context.Context, id, name string) (Job, error) {
 	sender := &Sender{}
 	return act(ctx, c, id, name, sender, sender)

@@ -57,6 +57,14 @@ type Resumption struct {
 	Sender
 }
 
+// ModelChange gives a job another model. It ends a pause that the old one's provider caused.
+type ModelChange struct {
+	Provider      string `json:"provider,omitempty"` // the default is the job's, at the endpoint that the job has
+	Model         string `json:"model,omitempty"`    // the default is the provider's
+	ContextWindow int    `json:"context_window,omitempty"`
+	Sender
+}
+
 // Login stores a provider's key for the endpoint that Env names, or else the provider's own.
 type Login struct {
 	Provider string `json:"provider,omitempty"` // the default is the profile's first

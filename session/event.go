@@ -24,6 +24,11 @@ type Event struct {
 	Data json.RawMessage `json:"data"`
 }
 
+// Equal reports whether two events are the same in every part.
+func (e Event) Equal(other Event) bool {
+	return e.Seq == other.Seq && e.Type == other.Type && e.Time.Equal(other.Time) && bytes.Equal(e.Data, other.Data)
+}
+
 // Data is the content of an event: a pointer to one of this package's event
 // structs, or to a plugin's own, which the state passes over.
 type Data interface{ EventType() string }

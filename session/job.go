@@ -75,6 +75,11 @@ const (
 	Unconfigured Cause = "profile" // the profile lacks something that the job was started with
 )
 
+// OfModel reports whether another model or provider could end the pause.
+func (c Cause) OfModel() bool {
+	return c == BadKey || c == QuotaSpent || c == RateLimited || c == Outage
+}
+
 // Paused stops anything from starting until the job is resumed. What is already
 // running finishes. It is also an error: a tool or a listener of the loop pauses
 // the job by returning it, and is called again after the pause.

@@ -58,7 +58,7 @@ func Main(catalogue []kernel.Plugin) int {
 	cobra.EnableCommandSorting = false
 	group("start", "Start a job:", runCommand(), submitCommand(), scheduleCommand(), demoCommand())
 	group("watch", "Watch jobs:", webCommand(), waitCommand(), attachCommand(), lsCommand(), showCommand(), logCommand(), approvalsCommand())
-	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), cancelCommand())
+	group("steer", "Steer a job:", approveCommand(), denyCommand(), answerCommand(), sendCommand(), pauseCommand(), resumeCommand(), modelCommand(), cancelCommand())
 	group("history", "Look back:", replayCommand(), exportCommand(), rmCommand())
 	group("work", "Take or undo its work:", diffCommand(), applyCommand(), rewindCommand(), forkCommand())
 	group("machine", "Look after this machine:", loginCommand(), tokenCommand(), trustCommand(), doctorCommand(), configCommand(catalogue), pluginsCommand(), serveCommand(catalogue), stopCommand(), serviceCommand(), envCommand(), versionCommand())

@@ -23,7 +23,7 @@ import (
 
 // jobFlags defines the settings of a job.
 func jobFlags(f *pflag.FlagSet, s *session.Settings) {
-	f.StringVar(&s.Preset, "preset", "", "the kind of agent: coding (the default), review, minimal, or one of your own")
+	f.StringVar(&s.Preset, "preset", "", "the kind of agent: coding (the default), code, review, minimal, rounds, or one of your own")
 	f.StringVar(&s.Provider, "provider", "", "the model's provider (default: the first that has a key)")
 	f.StringVar(&s.Model, "model", "", "the model (default: the provider's)")
 	f.StringArrayVar(&s.FallbackModels, "fallback-model", nil, "a `model` to try before pausing; repeat it for more")
@@ -39,6 +39,7 @@ func jobFlags(f *pflag.FlagSet, s *session.Settings) {
 	f.StringArrayVar(&s.Ask, "ask", nil, "a `rule` for calls that must ask")
 	f.StringArrayVar(&s.Deny, "deny", nil, "a `rule` for calls that may not run")
 	f.StringVar(&s.Until, "until", "", "a `command` that must pass, in the sandbox, for the job to complete")
+	f.Var((*schemaFlag)(&s.OutputSchema), "output-schema", "a JSON Schema that the answer must fit: a `file`, or the JSON itself")
 	budgetFlags(f, &s.Budget)
 	f.BoolVar(&s.Unattended, "unattended", false, "deny whatever would ask, and cancel the job if this command is interrupted")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -88,6 +89,20 @@ func resumeCommand() *cobra.Command {
 		return acknowledge("")(in.Resume(in.ctx, in.args[0], r))
 	})
 	budgetFlags(command.Flags(), &r.Budget)
+	return command
+}
+
+func modelCommand() *cobra.Command {
+	var change client.ModelChange
+	command := command("model JOB [MODEL]", "Give a job another model, from its next step on", 1, 2, func(in invocation) error {
+		if len(in.args) > 1 {
+			change.Model = in.args[1]
+		}
+		job, err := in.ChangeModel(in.ctx, in.args[0], change)
+		return acknowledge("It now uses "+view.Line(job.Settings.Model, 100)+". ")(job, err)
+	})
+	command.Flags().StringVar(&change.Provider, "provider", "", "the model's provider (default: the job's)")
+	command.Flags().IntVar(&change.ContextWindow, "context-window", 0, "the model's context window, in `tokens`")
 	return command
 }
 

@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -78,6 +80,21 @@ func Dir(t testing.TB) string {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	Check(t, err)
 	return dir
+}
+
+// Port returns a port of loopback that was free a moment ago. It is below those that
+// the kernel hands out, so that nothing takes it while a server that the test restarts is down.
+func Port(t testing.TB) int {
+	t.Helper()
+	for range 1000 {
+		port := 10_000 + rand.IntN(20_000)
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			listener.Close()
+			return port
+		}
+	}
+	t.Fatal("no port is free")
+	return 0
 }
 
 // Row configures a plugin from YAML, which may be empty.

@@ -32,6 +32,7 @@ type Transcript struct {
 type call struct {
 	line  string
 	began time.Time
+	waits bool // it is taken up again after each wait, which is no interruption
 }
 
 // echo writes a stream's text once, though a failed attempt may have written some of it.
@@ -85,12 +86,21 @@ func (t *Transcript) Event(e session.Event) error {
 			t.note(yellow, "! ", Retry(d, e.Time))
 		}
 	case *session.ToolCall:
-		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time}
+		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time, waits: d.Name == "subagent" || d.Name == "run_code"}
 	case *session.ToolStarted:
 		t.announce(d.Key).began = e.Time
 	case *session.ToolAttached:
-		t.announce(d.Key)
-		t.Screen.Print(t.Screen.paint(yellow, "  ↻ picked up again after an interruption") + "\n")
+		if !t.calls[d.Key].waits {
+			t.announce(d.Key)
+			t.Screen.Print(t.Screen.paint(yellow, "  ↻ picked up again after an interruption") + "\n")
+		}
+	case *session.Subagent:
+		if d.Seq == 0 {
+			t.announce(d.Key)
+			t.Screen.Print(t.Screen.paint(dim, "  job "+d.Job) + "\n")
+		}
+	case *session.Remodelled:
+		t.note(dim, "", "the model is now "+d.Model)
 	case *session.ToolResult:
 		t.result(d, e.Time)
 	case *session.Decided:
@@ -166,7 +176,11 @@ func (t *Transcript) stream(reasoning, text string) {
 }
 
 func (t *Transcript) describe(d *session.ToolCall) string {
-	return t.Screen.paint(cyan, "● ") + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(Subject(d), lineWidth) + "\n"
+	mark := "● "
+	if d.Within != "" {
+		mark = "  ○ "
+	}
+	return t.Screen.paint(cyan, mark) + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(Subject(d), lineWidth) + "\n"
 }
 
 // Subject is the argument of a call that says most, or else all of them. It is not escaped.
@@ -209,6 +223,8 @@ func (t *Transcript) result(d *session.ToolResult, at time.Time) {
 		s.Print(s.block(Safe(strings.ReplaceAll("@@"+hunks, "\r\n", "\n")), diffLines, diffColour))
 	case d.Todos != nil:
 		s.Print(s.todos(d.Todos))
+	case t.calls[d.Key].waits:
+		s.Print(s.block(tail(d.Text), 0, all(dim)))
 	case d.ExitCode != nil:
 		outcome := s.paint(dim, "done")
 		if *d.ExitCode != 0 {

@@ -19,15 +19,6 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-// providers lists those of every preset.
-func (a *api) providers() []llm.Provider {
-	all := llm.Providers.All(a.scope)
-	for _, preset := range journal.Presets.All(a.scope) {
-		all = append(all, llm.Providers.All(preset.Scope)...)
-	}
-	return all
-}
-
 func (a *api) plugins(*http.Request, struct{}) (client.Plugins, error) {
 	a.host.Profile.Refresh()
 	status := a.host.Profile.Status()
@@ -36,7 +27,7 @@ func (a *api) plugins(*http.Request, struct{}) (client.Plugins, error) {
 
 // variables lists the environment variables that the providers read.
 func (a *api) variables() (names []string) {
-	for _, provider := range a.providers() {
+	for _, provider := range llm.Everywhere(a.scope) {
 		names = append(names, provider.Info().KeyVariable, provider.Info().EndpointVariable)
 	}
 	slices.Sort(names)
@@ -76,7 +67,7 @@ func (a *api) login(r *http.Request, login client.Login) (client.Login, error) {
 	paused, err := a.store.Jobs(r.Context(), store.Query{Statuses: []session.Status{session.StatusPaused}})
 	for _, job := range paused { // a job's own key comes before the login's, so one that has failed is replaced
 		if job.Settings.Endpoint == endpoint && (job.Cause == session.BadKey || job.Cause == session.QuotaSpent) {
-			err = errors.Join(err, a.credentials.Keep(job.ID, credentials.Secrets{Key: key}, func() error { return nil }))
+			err = errors.Join(err, a.credentials.Keep(job.ID, credentials.Secrets{Keys: map[string]string{endpoint: key}}, func() error { return nil }))
 		}
 	}
 	return client.Login{Provider: info.Name, Endpoint: endpoint}, errors.Join(err, a.credentials.Login(endpoint, key))

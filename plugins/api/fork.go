@@ -38,6 +38,9 @@ func (a *api) copy(ctx context.Context, in client.Fork) error {
 	if err != nil {
 		return err
 	}
+	if top := from.Settings.Top; top != "" {
+		return journal.Invalidf("job %s is a subagent: fork job %s", from.ID, top)
+	}
 	if in.At < 0 || in.At > from.Seq {
 		return journal.Invalidf("job %s has no event %d: its last is %d", from.ID, in.At, from.Seq)
 	}

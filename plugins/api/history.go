@@ -20,6 +20,7 @@ func (a *api) request(r *http.Request, _ struct{}) (string, error) {
 	var req *llm.Request
 	_, err = journal.Replay(r.Context(), a.store, job.ID, func(s *session.State) {
 		if s.Step.Attempt == s.Seq && s.Steps+1 == step {
+			job.Settings = s.Settings // its provider may have changed since
 			req = &llm.Request{Access: llm.Access{Endpoint: job.Settings.Endpoint}, Header: *s.Header, Messages: s.View}
 		}
 	})

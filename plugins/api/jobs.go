@@ -90,18 +90,28 @@ func (a *api) decide(r *http.Request, d client.Decision) (client.Job, error) {
 	if err != nil {
 		return client.Job{}, err
 	}
+	if job, err := a.show(r, struct{}{}); err == nil && job.Settings.Top != "" { // the log at the top takes a family's decisions
+		if r.SetPathValue("job", job.Settings.Top); d.Request == "" {
+			if d.Request, err = onlyRequest(job, d.Verdict); err != nil {
+				return job, err
+			}
+		}
+		if asker, _ := session.SplitRequest(d.Request); asker == "" {
+			d.Request = session.SubagentRequest(job.ID, d.Request)
+		}
+	}
 	return a.input(r, d.Sender, func(s *session.State) (_ []session.Data, err error) {
 		decided := &session.Decided{Origin: d.Origin, Request: d.Request, Verdict: d.Verdict, Reason: d.Reason, Answer: d.Answer, Always: d.Always}
 		if d.Request == "" {
-			decided.Request, err = onlyRequest(s, d.Verdict)
+			decided.Request, err = onlyRequest(s.Summary(), d.Verdict)
 		}
 		return []session.Data{decided}, err
 	})
 }
 
 // onlyRequest is the one pending request that the verdict could be meant for.
-func onlyRequest(s *session.State, verdict session.Verdict) (string, error) {
-	pending := s.Pending()
+func onlyRequest(s session.Summary, verdict session.Verdict) (string, error) {
+	pending := s.Pending
 	if len(pending) > 1 {
 		pending = slices.DeleteFunc(pending, func(asked session.Asked) bool {
 			return verdict != session.Denied && (asked.Kind == session.Question) != (verdict == session.Answered)
@@ -113,7 +123,7 @@ func onlyRequest(s *session.State, verdict session.Verdict) (string, error) {
 	}
 	switch len(ids) {
 	case 0:
-		return "", errorf(client.Conflict, "job %s has no such request waiting: it is %s", s.ID, s.Summary().Status)
+		return "", errorf(client.Conflict, "job %s has no such request waiting: it is %s", s.ID, s.Status)
 	case 1:
 		return ids[0], nil
 	}
@@ -141,9 +151,12 @@ func (a *api) pause(r *http.Request, from client.Sender) (client.Job, error) {
 func (a *api) resume(r *http.Request, in client.Resumption) (client.Job, error) {
 	return a.input(r, in.Sender, func(s *session.State) (data []session.Data, err error) {
 		if in.Budget != (session.Budget{}) {
+			if top := s.Settings.Top; top != "" {
+				return nil, journal.Invalidf("job %s is a subagent, and spends the budget of job %s: resume that", s.ID, top)
+			}
 			data, err = []session.Data{&session.Rebudgeted{By: in.By, Budget: in.Budget}}, budget.Check(in.Budget, budget.Unpriced(a.scopeOf(s.Settings), s.Settings))
 		}
-		if s.Pause != nil {
+		if s.Resumable() {
 			data = append(data, &session.Resumed{Origin: in.Origin})
 		} else if !s.Open() && data == nil {
 			err = errorf(client.Conflict, "job %s is %s, and not paused: `belay send %s TEXT` gives it another turn", s.ID, s.Summary().Status, s.ID)

@@ -35,9 +35,6 @@ type Submitter interface {
 }
 
 func (a *api) submit(r *http.Request, sub client.Submission) (client.Job, error) {
-	if sub.Settings.Parent != "" {
-		return client.Job{}, journal.Invalidf("parent cannot be set: only a job starts a subagent")
-	}
 	sub.ID = cmp.Or(sub.ID, client.NewID())
 	return a.Submit(r.Context(), sub)
 }
@@ -138,12 +135,7 @@ func (a *api) scopeOf(s session.Settings) *kernel.Scope { return journal.ScopeOf
 
 // secrets picks what a job may have from a sender's environment.
 func (a *api) secrets(settings session.Settings, env client.Env) credentials.Secrets {
-	secrets := credentials.Secrets{Key: llm.Shell(env).KeyFor(a.scopeOf(settings), settings), Env: map[string]string{}}
-	for _, provider := range a.providers() {
-		if key := llm.Shell(env).Access(provider.Info()).Key; key != "" && key != secrets.Key {
-			secrets.Others = append(secrets.Others, key)
-		}
-	}
+	secrets := credentials.Secrets{Keys: llm.Shell(env).Keys(llm.Everywhere(a.scope)), Env: map[string]string{}}
 	for _, name := range settings.Env {
 		if value, set := env[name]; set {
 			secrets.Env[name] = value
@@ -173,6 +165,8 @@ const defaultPreset = "coding"
 func (a *api) check(s *session.Settings) (err error) {
 	s.HomeID, s.Mode = a.host.HomeID, cmp.Or(s.Mode, session.WorkspaceWrite)
 	switch {
+	case s.Parent != "" || s.Top != "" || s.Call != "" || s.Depth != 0 || s.SandboxHome != "":
+		return journal.Invalidf("parent, top, call, depth and sandbox_home cannot be set: only a job starts a subagent")
 	case !slices.Contains(session.Modes, s.Mode):
 		return journal.Invalidf("unknown mode %q: choose read-only, ask, workspace-write or full-access", s.Mode)
 	case s.ContextWindow < 0:
@@ -215,7 +209,7 @@ func (a *api) checkEnv(names []string, env client.Env) error {
 		if _, set := env[name]; !set {
 			return journal.Invalidf("--env names %s, which is not set", name)
 		}
-		for _, provider := range a.providers() {
+		for _, provider := range llm.Everywhere(a.scope) {
 			if name == provider.Info().KeyVariable {
 				return journal.Invalidf("%s is the key of a model provider, and never enters a sandbox: give the job a key of its own under another name", name)
 			}

@@ -1,7 +1,11 @@
 // Package credentials is the seam at which secrets are kept, apart from the log.
 package credentials
 
-import "github.com/belay-harness/belay/kernel"
+import (
+	"maps"
+
+	"github.com/belay-harness/belay/kernel"
+)
 
 // Key finds the credentials.
 var Key = kernel.NewKey[Credentials]("credentials")
@@ -25,8 +29,22 @@ type Credentials interface {
 
 // Secrets are one job's.
 type Secrets struct {
-	Key string `json:"key,omitempty"` // for the job's endpoint
-	// Others are the keys that its sender had for other providers. They are kept only to be redacted.
-	Others []string          `json:"others,omitempty"`
-	Env    map[string]string `json:"env,omitempty"` // the variables that its settings name
+	// Keys are those that its senders had, by the endpoint that each is for. All are redacted, whichever it uses.
+	Keys map[string]string `json:"keys,omitempty"`
+	Env  map[string]string `json:"env,omitempty"` // the variables that its settings name
+}
+
+// With returns the secrets with newer ones over them.
+func (s Secrets) With(newer Secrets) Secrets {
+	merged := Secrets{Keys: map[string]string{}, Env: map[string]string{}}
+	for _, from := range []Secrets{s, newer} {
+		maps.Copy(merged.Keys, from.Keys)
+		maps.Copy(merged.Env, from.Env)
+	}
+	return merged
+}
+
+// Equal reports whether two hold the same.
+func (s Secrets) Equal(other Secrets) bool {
+	return maps.Equal(s.Keys, other.Keys) && maps.Equal(s.Env, other.Env)
 }

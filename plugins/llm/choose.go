@@ -23,14 +23,24 @@ func (sh Shell) Access(info Info) Access {
 	return Access{Endpoint: strings.TrimRight(endpoint, "/"), Key: strings.TrimSpace(sh[info.KeyVariable])}
 }
 
-// KeyFor returns the key that the shell holds for a job's endpoint, or "".
-func (sh Shell) KeyFor(scope *kernel.Scope, settings session.Settings) string {
-	if provider, found := Providers.Find(scope, settings.Provider); found {
-		if access := sh.Access(provider.Info()); access.Endpoint == settings.Endpoint {
-			return access.Key
+// Keys returns the keys that the shell holds for the providers, by endpoint.
+func (sh Shell) Keys(providers []Provider) map[string]string {
+	keys := map[string]string{}
+	for _, provider := range providers {
+		if access := sh.Access(provider.Info()); access.Key != "" {
+			keys[access.Endpoint] = access.Key
 		}
 	}
-	return ""
+	return keys
+}
+
+// Everywhere lists the providers of the profile and of every preset.
+func Everywhere(global *kernel.Scope) []Provider {
+	all := Providers.All(global)
+	for _, preset := range journal.Presets.All(global) {
+		all = append(all, Providers.All(preset.Scope)...)
+	}
+	return all
 }
 
 // Named returns the provider of that name or, for "", the first.
@@ -118,7 +128,7 @@ func noKey(candidates []Provider) error {
 // AccessFor is a job's endpoint, with the key that was last given for the job or else the login's.
 func AccessFor(job *journal.Job, creds credentials.Credentials) Access {
 	endpoint := job.Settings.Endpoint
-	return Access{Endpoint: endpoint, Key: cmp.Or(creds.Secrets(job.ID).Key, creds.LoginKey(endpoint))}
+	return Access{Endpoint: endpoint, Key: cmp.Or(creds.Secrets(job.ID).Keys[endpoint], creds.LoginKey(endpoint))}
 }
 
 // HowToGiveKey tells a person how to give a job another key.

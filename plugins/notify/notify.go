@@ -40,7 +40,7 @@ type notifier struct {
 
 func (n *notifier) wants(data session.Data, after session.Summary) bool {
 	kind := kindOf(data)
-	if _, ends := data.(*session.TurnEnd); kind == "" || ends && !after.Status.Finished() {
+	if _, ends := data.(*session.TurnEnd); kind == "" || ends && (!after.Status.Finished() || after.Settings.Parent != "") {
 		return false
 	}
 	return n.takes(kind)

@@ -11,6 +11,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent/budget"
 	"github.com/belay-harness/belay/plugins/agent/output"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/session"
 )
@@ -40,7 +41,7 @@ func (p plugin) settings(ctx context.Context, call *tools.Call, args arguments) 
 		}
 		if s = sub.Settings; s.Model == "" || s.Model == own.Model {
 			s.Model = own.Model
-		} else if s.ContextWindow, s.FallbackModels = 0, nil; budget.Unpriced(sub.Scope, s) != "" && budget.Unpriced(p.scope, own) == "" {
+		} else if s.ContextWindow, s.FallbackModels = llm.Known(sub.Scope, s.Model).Window, nil; budget.Unpriced(sub.Scope, s) != "" && budget.Unpriced(p.scope, own) == "" {
 			return own, fmt.Errorf("the price of %s, the model of the preset %s, is not known, so it cannot be kept within the job's budget", s.Model, s.Preset)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -106,7 +105,7 @@ func (b *bench) settle() {
 
 func (b *bench) has(id string, want credentials.Secrets) {
 	b.t.Helper()
-	if got := b.Secrets(id); got.Key != want.Key || !maps.Equal(got.Env, want.Env) {
+	if got := b.Secrets(id); !got.Equal(want) {
 		b.t.Errorf("%s has %v, want %v", id, got, want)
 	}
 }
@@ -141,14 +140,14 @@ func (b *bench) holdsOnly(want ...string) {
 type env = map[string]string
 
 func kept(b *bench) {
-	first := credentials.Secrets{Key: "sk-one", Env: env{"A": "1", "B": "2"}}
+	first := credentials.Secrets{Keys: key("sk-one"), Env: env{"A": "1", "B": "2"}}
 	b.submit("a", first)
 	b.submit("b", first)
 	b.submit("a", credentials.Secrets{Env: env{"B": "3"}})
-	b.submit("b", credentials.Secrets{Key: "sk-two"})
+	b.submit("b", credentials.Secrets{Keys: key("sk-two")})
 	for range 2 {
-		b.has("a", credentials.Secrets{Key: "sk-one", Env: env{"A": "1", "B": "3"}})
-		b.has("b", credentials.Secrets{Key: "sk-two", Env: first.Env})
+		b.has("a", credentials.Secrets{Keys: key("sk-one"), Env: env{"A": "1", "B": "3"}})
+		b.has("b", credentials.Secrets{Keys: key("sk-two"), Env: first.Env})
 		b.has("c", credentials.Secrets{})
 		b.holdsOnly("sk-one", "sk-two")
 		b.restart()
@@ -156,7 +155,7 @@ func kept(b *bench) {
 }
 
 func forgotten(b *bench) {
-	shared := credentials.Secrets{Key: "sk-one"}
+	shared := credentials.Secrets{Keys: key("sk-one")}
 	b.submit("a", shared)
 	b.submit("b", shared)
 	b.finish("a")
@@ -170,9 +169,9 @@ func forgotten(b *bench) {
 }
 
 func followUp(b *bench) {
-	b.submit("a", credentials.Secrets{Key: "sk-first"})
+	b.submit("a", credentials.Secrets{Keys: key("sk-first")})
 	for i := range 20 {
-		secrets, job := credentials.Secrets{Key: fmt.Sprint("sk-", i)}, b.job("a")
+		secrets, job := credentials.Secrets{Keys: key(fmt.Sprint("sk-", i))}, b.job("a")
 		finished := make(chan struct{})
 		var wg sync.WaitGroup
 		wg.Go(func() {
@@ -181,7 +180,7 @@ func followUp(b *bench) {
 			}
 		})
 		if i%2 == 0 { // the job then finishes between the two halves of Keep
-			testkit.Eventually(b.t, "the key is stored", func() bool { return b.Secrets("a").Key == secrets.Key })
+			testkit.Eventually(b.t, "the key is stored", func() bool { return b.Secrets("a").Equal(secrets) })
 		}
 		b.finish("a")
 		close(finished)
@@ -192,7 +191,7 @@ func followUp(b *bench) {
 }
 
 func uncommitted(b *bench) {
-	secrets, failure := credentials.Secrets{Key: "sk-one"}, errors.New("failed")
+	secrets, failure := credentials.Secrets{Keys: key("sk-one")}, errors.New("failed")
 	if err := b.Keep("a", secrets, func() error { b.has("a", secrets); return failure }); !errors.Is(err, failure) {
 		b.t.Errorf("Keep gave %v", err)
 	}
@@ -214,7 +213,7 @@ func uncommitted(b *bench) {
 func logins(b *bench) {
 	const one, two = "https://one.test/v1", "https://two.test/v1"
 	testkit.Check(b.t, errors.Join(b.Login(one, "sk-old"), b.Login(one, "sk-new"), b.Login(two, "sk-two"), b.Login(two, "")))
-	b.submit("a", credentials.Secrets{Key: "sk-new"})
+	b.submit("a", credentials.Secrets{Keys: key("sk-new")})
 	b.holdsOnly("sk-new")
 	b.finish("a")
 	b.settle()
@@ -224,3 +223,5 @@ func logins(b *bench) {
 	}
 	b.holdsOnly("sk-new")
 }
+
+func key(value string) map[string]string { return map[string]string{"https://one.test": value} }

@@ -2,7 +2,6 @@
 package file
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,7 +91,7 @@ func (v *vault) load() error {
 func (v *vault) save(logins map[string]string, jobs map[string]credentials.Secrets) error {
 	saved := contents{Format: format, Logins: logins}
 	for job, secrets := range jobs {
-		i := slices.IndexFunc(saved.Shares, func(s share) bool { return same(s.Secrets, secrets) })
+		i := slices.IndexFunc(saved.Shares, func(s share) bool { return s.Secrets.Equal(secrets) })
 		if i < 0 {
 			i, saved.Shares = len(saved.Shares), append(saved.Shares, share{Secrets: secrets})
 		}
@@ -107,10 +106,6 @@ func (v *vault) save(logins map[string]string, jobs map[string]credentials.Secre
 	}
 	v.logins, v.jobs = logins, jobs
 	return nil
-}
-
-func same(a, b credentials.Secrets) bool {
-	return a.Key == b.Key && slices.Equal(a.Others, b.Others) && maps.Equal(a.Env, b.Env)
 }
 
 func (v *vault) Keep(job string, secrets credentials.Secrets, commit func() error) error {
@@ -129,11 +124,8 @@ func (v *vault) put(job string, secrets credentials.Secrets) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	old := v.jobs[job]
-	merged := credentials.Secrets{Key: cmp.Or(secrets.Key, old.Key), Env: map[string]string{}}
-	merged.Others = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Others, secrets.Others))))
-	maps.Copy(merged.Env, old.Env)
-	maps.Copy(merged.Env, secrets.Env)
-	if same(merged, old) {
+	merged := old.With(secrets)
+	if merged.Equal(old) {
 		return nil
 	}
 	jobs := maps.Clone(v.jobs)
@@ -145,7 +137,7 @@ func (v *vault) Hold(name string, secrets credentials.Secrets) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	jobs := maps.Clone(v.jobs)
-	if jobs[name] = secrets; same(secrets, credentials.Secrets{}) {
+	if jobs[name] = secrets; secrets.Equal(credentials.Secrets{}) {
 		delete(jobs, name)
 	}
 	return v.save(v.logins, jobs)
@@ -207,8 +199,7 @@ func (v *vault) Keys() []string {
 		keys[key] = true
 	}
 	for _, secrets := range v.jobs {
-		keys[secrets.Key] = true
-		for _, key := range secrets.Others {
+		for _, key := range secrets.Keys {
 			keys[key] = true
 		}
 	}

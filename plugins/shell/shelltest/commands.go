@@ -125,7 +125,7 @@ var commands = []test{
 		secret := "s3cret 'x' $y\n" + sleeper()
 		b.settings.Env = []string{"TOKEN"}
 		job := b.job()
-		kept := credentials.Secrets{Key: "provider-key", Env: map[string]string{"TOKEN": secret, "OTHER": "unnamed"}}
+		kept := credentials.Secrets{Keys: map[string]string{"endpoint": "provider-key"}, Env: map[string]string{"TOKEN": secret, "OTHER": "unnamed"}}
 		testkit.Check(b, testkit.Find(b.w, credentials.Key).Keep(job.ID, kept, func() error { return nil }))
 		b.equal(b.ok(`printf %s "$TOKEN"`), secret)
 		env := "\n" + b.ok("env")

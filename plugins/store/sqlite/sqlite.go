@@ -105,7 +105,7 @@ func (s *Store) Append(ctx context.Context, batch store.Batch) error {
 func (s *Store) holds(ctx context.Context, batch store.Batch) bool {
 	for _, e := range batch.Events {
 		stored, err := s.Event(ctx, batch.Summary.ID, e.Seq)
-		if err != nil || stored.Type != e.Type || !stored.Time.Equal(e.Time) || string(stored.Data) != string(e.Data) {
+		if err != nil || !stored.Equal(e) {
 			return false
 		}
 	}

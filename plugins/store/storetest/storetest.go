@@ -159,7 +159,12 @@ func reopening(t *testing.T, open Open) {
 	s, closeStore = open(t, dir)
 	equal(t, id)(s.ID(), nil)
 	equal(t, batch.Events[1])(s.Event(t.Context(), "job", 2))
-	equal(t, batch.Letters[1:2])(s.Outbox(t.Context(), "one"))
-	equal(t, batch.Letters[2:])(s.Outbox(t.Context(), "two"))
+	for topic, want := range map[string][]store.Letter{"one": batch.Letters[1:2], "two": batch.Letters[2:]} {
+		testkit.Eventually(t, "the last process's letters are this one's", func() bool {
+			letters, err := s.Outbox(t.Context(), topic)
+			return err != nil || len(letters) > 0
+		})
+		equal(t, want)(s.Outbox(t.Context(), topic))
+	}
 	testkit.Check(t, closeStore())
 }

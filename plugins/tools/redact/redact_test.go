@@ -24,7 +24,7 @@ func TestSecretsAreHiddenAndSettingsAreNot(t *testing.T) {
 	job, creds := w.Submit(session.Settings{}), testkit.Find(w, credentials.Key)
 	testkit.Check(t, creds.Login("http://127.0.0.1", "sk-another-endpoint"))
 	testkit.Check(t, creds.Login("http://127.0.0.1:11434", "ollama"))
-	testkit.Check(t, creds.Keep(job.ID, credentials.Secrets{Key: "sk-this-job", Env: map[string]string{
+	testkit.Check(t, creds.Keep(job.ID, credentials.Secrets{Keys: map[string]string{"endpoint": "sk-this-job"}, Env: map[string]string{
 		"DB_PASSWORD": "swordfish", "DATABASE_URL": "postgres://me:pw@db/app", "GH": "ghp_16C7e42F292c", "NODE_ENV": "production", "AWS_REGION": "us-east-1",
 		"GOPATH": "/opt/go/path", "CERT": "first line of the thing\nsecond line of the thing\n",
 	}}, func() error { return nil }))
