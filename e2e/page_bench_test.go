@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -19,6 +20,7 @@ import (
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/plugins/store/sqlite"
+	"github.com/belay-harness/belay/plugins/store/storetest"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -181,25 +183,35 @@ func (h holder) stall(path string) net.Conn {
 	return conn
 }
 
-// BenchmarkStalledViewers times 100 steps of a job. Its log already holds 8 MB, which is more than
-// a connection does, so a viewer of the page or the API that takes nothing has its stream blocked.
+// pad adds 8 MB of notices, which the model does not see, to a finished job's log.
+func (r *rig) pad(id string) {
+	s, err := sqlite.Open(r.t.Context(), r.home.Path("belay.db"))
+	testkit.Check(r.t, err)
+	job := r.show(id)
+	batch := storetest.Batch(r.t, id, job.Seq, slices.Repeat([]string{strings.Repeat("x", 1000)}, 8000)...)
+	job.Seq = batch.Summary.Seq
+	batch.Summary = job
+	testkit.Check(r.t, errors.Join(s.Append(r.t.Context(), batch), s.Close()))
+}
+
+// BenchmarkStalledViewers times 100 steps of a job. Its log already holds more than a connection
+// does, so a viewer of the page or the API that takes nothing has its stream blocked.
 func BenchmarkStalledViewers(b *testing.B) {
-	const filling, timed = 80, 100
+	const timed = 100
 	r := serialRig(b, binary, testkit.Dir(b), func(req scripted.Request) scripted.Reply {
-		switch n := req.Replies(); {
-		case n < filling:
-			return saying(strings.Repeat("<", 100_000), bash(fmt.Sprint("echo ", n)))
-		case n == filling, n > filling+timed:
-			return scripted.Reply{Text: "Done."}
-		default:
+		if n := req.Replies(); n > 1 && n <= timed {
 			return bash(fmt.Sprint("echo ", n))
 		}
+		return scripted.Reply{Text: "Done."}
 	})
 	h := r.holder("viewer")
 	samples := map[int][]time.Duration{}
 	for b.Loop() {
 		for _, viewers := range []int{0, 10} {
-			job := r.submit(onHost("submit", "--context-window", "100000000", "--max-cost", "100000", "go")...)
+			job := r.submit(onHost("submit", "go")...)
+			r.belay("wait", job).exits(0)
+			r.pad(job)
+			r.belay("send", job, "take the padding in").exits(0)
 			r.belay("wait", job).exits(0)
 			var stalled []net.Conn
 			for range viewers / 2 {
@@ -209,7 +221,7 @@ func BenchmarkStalledViewers(b *testing.B) {
 			_, err := r.client().Send(b.Context(), job, client.Message{Text: "on", Sender: r.sender()})
 			testkit.Check(b, err)
 			done, err := r.client().Wait(b.Context(), job)
-			if samples[viewers] = append(samples[viewers], time.Since(began)/timed); err != nil || done.Steps != filling+timed+2 {
+			if samples[viewers] = append(samples[viewers], time.Since(began)/timed); err != nil || done.Steps != timed+2 {
 				b.Fatal(done.Steps, done.Reason, err)
 			}
 			for _, conn := range stalled {

@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"bytes"
+	"image"
+	"image/png"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -60,21 +63,23 @@ func office() scripted.Script {
 
 func TestEveryViewShowsItsFactsAndFitsAPhone(t *testing.T) {
 	r := newRig(t, office())
-	r.dir = filepath.Join(r.dir, "shop")
-	r.write("charge.go", retrySource)
-	r.write("deploy/limits.yaml", "memory: 2Gi\nreplicas: 3\n")
-	r.write("test", "#!/bin/sh\nsleep 0.4\necho '--- FAIL: TestRetryChargesOnce (0.02s)\n    charge_test.go:41: charged 2 times, want 1\nFAIL'\nexit 1\n")
-	testkit.Check(t, os.Chmod(filepath.Join(r.dir, "test"), 0o755))
+	for _, dir := range []string{"accounts", "warehouse", "billing", "storefront"} {
+		r.write(dir+"/README", "")
+	}
+	r.write("shop/charge.go", retrySource)
+	r.write("infra/deploy/limits.yaml", "memory: 2Gi\nreplicas: 3\n")
+	r.write("shop/test", "#!/bin/sh\nsleep 0.4\necho '--- FAIL: TestRetryChargesOnce (0.02s)\n    charge_test.go:41: charged 2 times, want 1\nFAIL'\nexit 1\n")
+	testkit.Check(t, os.Chmod(filepath.Join(r.dir, "shop/test"), 0o755))
 	b := r.browser()
 	b.sees("main", "No jobs yet")
 	b.fits("empty")
 
-	r.belay(onHost("run", "--id", "sessions", "Explain why sessions expire early")...).exits(0)
-	r.submit(onHost("submit", "--id", "backfill", "Backfill the orders table into the new schema")...)
-	r.belay(onHost("run", "--id", "port", "--max-steps", "1", "Port the invoice templates to the new renderer")...).exits(3)
-	r.belay("run", "--sandbox", "none", "--mode", "ask", "--id", "limits", "Tighten the memory limits for staging").exits(3)
-	r.belay(onHost("run", "--id", "node", "Upgrade the build to Node 24")...).exits(3)
-	r.belay(onHost("run", "--id", "charge", "--ask", "bash(git push)", "Fix the double charge when a payment is retried")...).exits(3)
+	r.belay(onHost("run", "-C", "accounts", "--id", "sessions", "Explain why sessions expire early")...).exits(0)
+	r.submit(onHost("submit", "-C", "warehouse", "--id", "backfill", "Backfill the orders table into the new schema")...)
+	r.belay(onHost("run", "-C", "billing", "--id", "port", "--max-steps", "1", "Port the invoice templates to the new renderer")...).exits(3)
+	r.belay("run", "--sandbox", "none", "--mode", "ask", "-C", "infra", "--id", "limits", "Tighten the memory limits for staging").exits(3)
+	r.belay(onHost("run", "-C", "storefront", "--id", "node", "Upgrade the build to Node 24")...).exits(3)
+	r.belay(onHost("run", "-C", "shop", "--id", "charge", "--ask", "bash(git push)", "Fix the double charge when a payment is retried")...).exits(3)
 	b.sees("#group-needs", "git push origin")
 	b.sees("#group-running", "copied 48,000")
 	b.sees("#group-finished", "Sessions expire")
@@ -104,4 +109,41 @@ func TestEveryViewShowsItsFactsAndFitsAPhone(t *testing.T) {
 	r.belay("wait", "--block", "node").exits(0, "Replace the signer")
 	b.types("#pause-port input[name='budget.steps']", "10\r")
 	r.belay("wait", "--block", "port").exits(0)
+}
+
+func TestPageShowsSubagentsScriptsAndImages(t *testing.T) {
+	r := newRig(t, family(map[string]scripted.Script{
+		"Review": steps(runCode("await tools.read({file_path: 'logo.png'});\n" +
+			"const [a, b] = await Promise.all([tools.subagent({prompt: 'check the API'}), tools.subagent({prompt: 'check the page'})]);\nreturn a.text + b.text")),
+		"check": steps(bash("touch checked")),
+	}))
+	var logo bytes.Buffer
+	testkit.Check(t, png.Encode(&logo, image.NewGray(image.Rect(0, 0, 120, 40))))
+	r.write("logo.png", logo.String())
+	r.belay(onHost("run", "--id", "top", "--preset", "code", "--ask", "bash(touch)", "Review the release")...).exits(3)
+	b := r.browser()
+	if b.count(".row") != 1 {
+		t.Error(b.text("main"))
+	}
+	b.click("#job-top")
+	testkit.Eventually(t, "both subagents ask", func() bool {
+		return b.count(".request") == 2 && b.count("#subagents a") == 2 && b.count(".call.inner.waiting") == 2
+	})
+	if width := evaluate[int](b, `document.querySelector(".call img").naturalWidth`); width != 120 {
+		t.Errorf("the image is %d px wide", width)
+	}
+	b.fits("subagents")
+	b.click(".request button.primary")
+	b.sees(".note", "approved by")
+	testkit.Eventually(t, "one request is left", func() bool { return b.count(".request") == 1 })
+	b.click(".request .pairs a") // the other is decided in the subagent itself, where a notification leads
+	b.sees("#details", "Subagent of")
+	b.click(".request button.primary")
+	b.sees("#heading", "Completed")
+	b.click("#details a")
+	b.sees("#subagents", "check the API")
+	b.sees("#transcript", "Turn 1 completed")
+	if shown := b.text("#transcript"); strings.Contains(shown, "interruption") {
+		t.Error(shown)
+	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/plugins/store/sqlite"
+	"github.com/belay-harness/belay/plugins/store/storetest"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -75,6 +78,41 @@ func TestRemoteCLIStartsNoDaemonAndSendsNothingOfItsMachine(t *testing.T) {
 	laptop.belay("ls").exits(1, "the token is wrong")
 	front.Close()
 	laptop.belay("ls").exits(1, "cannot reach Belay at "+front.URL)
+}
+
+func TestServerSeesWhatAnotherProcessWritesToItsStore(t *testing.T) {
+	r := newRig(t, steps())
+	h := r.holder("ada")
+	r.belay(onHost("run", "--id", "job", "go")...).exits(0)
+	other, err := sqlite.Open(t.Context(), r.home.Path("belay.db"))
+	testkit.Check(t, err)
+	defer other.Close()
+	var streams [2]buffer
+	for i, path := range []string{"/v1/jobs/job/events", "/view/jobs/job"} {
+		response := h.open(path, nil)
+		defer response.Body.Close()
+		go func() { _, _ = io.Copy(&streams[i], response.Body) }()
+		testkit.Eventually(t, path+" has caught up", func() bool { return strings.Contains(streams[i].String(), "completed") })
+	}
+	job := r.show("job")
+	batch := storetest.Batch(t, "job", job.Seq, "from elsewhere")
+	batch.Summary, batch.Summary.Seq = job, job.Seq+1
+	testkit.Check(t, other.Append(t.Context(), batch))
+	testkit.Eventually(t, "both streams have it", func() bool {
+		return strings.Contains(streams[0].String(), "from elsewhere") && strings.Contains(streams[1].String(), "from elsewhere")
+	})
+	token, err := other.Record(t.Context(), "token", "ada")
+	testkit.Check(t, errors.Join(err, other.Delete(t.Context(), token)))
+	h.gets(401, "/v1/jobs", "")
+}
+
+func TestProbeNeedsNeitherATokenNorTheServersName(t *testing.T) {
+	t.Parallel()
+	r := serialRig(t, faultyBinary, testkit.Dir(t), steps())
+	r.write(r.home.Path("patch.yaml"), "patch: [{insert: [{id: goroutines, name: goroutines}]}]")
+	h := r.holder("ada")
+	h.gets(200, "/probe", "", "Authorization", "", "Host", "pod.example")
+	h.gets(403, "/v1/goroutines", "{}")
 }
 
 func TestShellCompletesJobsAndRequests(t *testing.T) {

@@ -110,9 +110,11 @@ var extraTool = kernel.Define("tool-extra", kernel.NoConfig{}, func(c *kernel.Co
 })
 
 var goroutines = kernel.Define("goroutines", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
-	return api.Mount(c, "POST /v1/goroutines", api.Local, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_ = pprof.Lookup("goroutine").WriteTo(w, 2)
-	}))
+	return errors.Join(
+		api.Mount(c, "GET /probe", api.Anyone, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})),
+		api.Mount(c, "POST /v1/goroutines", api.Local, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_ = pprof.Lookup("goroutine").WriteTo(w, 2)
+		})))
 })
 
 type company struct {

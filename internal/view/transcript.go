@@ -1,8 +1,6 @@
 package view
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -32,7 +30,7 @@ type Transcript struct {
 type call struct {
 	line  string
 	began time.Time
-	waits bool // it is taken up again after each wait, which is no interruption
+	waits bool // see [Waits]
 }
 
 // echo writes a stream's text once, though a failed attempt may have written some of it.
@@ -86,7 +84,7 @@ func (t *Transcript) Event(e session.Event) error {
 			t.note(yellow, "! ", Retry(d, e.Time))
 		}
 	case *session.ToolCall:
-		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time, waits: d.Name == "subagent" || d.Name == "run_code"}
+		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time, waits: Waits(d)}
 	case *session.ToolStarted:
 		t.announce(d.Key).began = e.Time
 	case *session.ToolAttached:
@@ -99,8 +97,6 @@ func (t *Transcript) Event(e session.Event) error {
 			t.announce(d.Key)
 			t.Screen.Print(t.Screen.paint(dim, "  job "+d.Job) + "\n")
 		}
-	case *session.Remodelled:
-		t.note(dim, "", "the model is now "+d.Model)
 	case *session.ToolResult:
 		t.result(d, e.Time)
 	case *session.Decided:
@@ -120,36 +116,6 @@ func (t *Transcript) Event(e session.Event) error {
 		}
 	}
 	return err
-}
-
-// Retry says why a request failed at that time, and when it is tried again. It is not escaped.
-func Retry(d *session.RequestFailed, at time.Time) string {
-	return fmt.Sprintf("%s; trying %s in %s", d.Error, cmp.Or(d.Model, "again"), Duration(d.RetryAt.Sub(at)))
-}
-
-// Remark words an event that a transcript mentions in passing, or returns "". It is not escaped.
-func Remark(data session.Data) string {
-	switch d := data.(type) {
-	case *session.Resumed:
-		return "resumed"
-	case *session.ProcessEnded:
-		return d.ID + " " + d.How
-	case *session.Pruned:
-		return "the context is nearly full: old tool output was removed from it"
-	case *session.Compacted:
-		return fmt.Sprintf("the context is nearly full: %d messages were replaced by a summary", d.Messages)
-	case *session.Configured:
-		if len(d.Changed) > 0 {
-			return "the profile has changed: " + strings.Join(d.Changed, ", ")
-		}
-	case *session.Rewound:
-		return Rewound(*d)
-	case *session.Forked:
-		return "forked from job " + d.From
-	case *session.Notice:
-		return d.Text
-	}
-	return ""
 }
 
 func (t *Transcript) note(c colour, prefix, text string) {
@@ -183,27 +149,6 @@ func (t *Transcript) describe(d *session.ToolCall) string {
 	return t.Screen.paint(cyan, mark) + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(Subject(d), lineWidth) + "\n"
 }
 
-// Subject is the argument of a call that says most, or else all of them. It is not escaped.
-func Subject(d *session.ToolCall) string {
-	var args struct {
-		Command  string         `json:"command"`
-		FilePath string         `json:"file_path"`
-		Pattern  string         `json:"pattern"`
-		Question string         `json:"question"`
-		URL      string         `json:"url"`
-		Prompt   string         `json:"prompt"`
-		Code     string         `json:"code"`
-		Todos    []session.Todo `json:"todos"`
-	}
-	subject := d.Arguments
-	if json.Unmarshal([]byte(d.Arguments), &args) == nil {
-		if subject = cmp.Or(args.Command, args.FilePath, args.Pattern, args.Question, args.URL, args.Prompt, args.Code, subject); args.Todos != nil {
-			subject = ""
-		}
-	}
-	return subject
-}
-
 // announce writes a call's line, unless that is what the screen ends with.
 func (t *Transcript) announce(key session.CallKey) *call {
 	if t.last != key {
@@ -230,8 +175,7 @@ func (t *Transcript) result(d *session.ToolResult, at time.Time) {
 		if *d.ExitCode != 0 {
 			outcome = s.paint(red, fmt.Sprint("exit ", *d.ExitCode))
 		}
-		output := strings.TrimSuffix(d.Text, fmt.Sprintf("[exit code %d]", *d.ExitCode))
-		s.Print(s.block(tail(output), 0, all(dim)) + "  " + s.paint(dim, "└ ") + outcome + s.paint(dim, " · "+Duration(took)) + "\n")
+		s.Print(s.block(tail(Output(d)), 0, all(dim)) + "  " + s.paint(dim, "└ ") + outcome + s.paint(dim, " · "+Duration(took)) + "\n")
 	}
 }
 
@@ -245,21 +189,6 @@ func tail(text string) string {
 		lines[i] = Line(line, 2*lineWidth)
 	}
 	return strings.Join(lines, "\n")
-}
-
-// Decision says how a request was settled, and by whom. It is not escaped.
-func Decision(d *session.Decided) string {
-	text := d.Request + " " + string(d.Verdict)
-	if d.By != "" {
-		text += " by " + d.By
-	}
-	if d.Via != "" {
-		text += " (" + d.Via + ")"
-	}
-	if detail := cmp.Or(d.Answer, d.Reason); detail != "" {
-		text += ": " + detail
-	}
-	return text
 }
 
 // LogLine is an event as one line.

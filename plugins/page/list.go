@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/belay-harness/belay/internal/view"
@@ -123,11 +124,15 @@ func (p *page) doing(ctx context.Context, job session.Summary) string {
 		}
 		return asked.Tool + ": " + view.Subject(&session.ToolCall{Arguments: string(asked.Arguments)})
 	case job.Status == session.StatusCompleted:
-		return job.Answer
+		first, _, _ := strings.Cut(strings.TrimLeft(job.Answer, "# \n"), "\n")
+		return first
 	case job.Status == session.StatusCancelled:
 		return ""
 	case job.Status != session.StatusRunning:
 		return job.Reason
+	}
+	if n := len(slices.DeleteFunc(slices.Clone(job.Subagents), func(s session.Subagent) bool { return s.Status.Finished() })); n > 0 {
+		return "Waiting for " + view.Plural(n, "subagent")
 	}
 	const lookBack = 12
 	var t transcript

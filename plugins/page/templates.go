@@ -72,7 +72,7 @@ func place(s session.Settings) string {
 // label is a job's status as a person would put it.
 func label(job session.Summary) string {
 	switch {
-	case job.Status != session.StatusWaiting:
+	case job.Status != session.StatusWaiting || len(job.Pending) == 0:
 		return strings.ToUpper(string(job.Status[:1])) + string(job.Status[1:])
 	case job.Pending[0].Kind == session.Question:
 		return "Has a question"

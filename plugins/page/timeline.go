@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/belay-harness/belay/internal/view"
-	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -66,7 +65,8 @@ type timeline struct {
 
 	inTurn, inRequest, failed, paused bool
 	calls                             int
-	asking                            map[string]bool // the requests that wait
+	asking                            map[string]bool   // the requests that wait
+	rejoining                         []session.CallKey // the calls for which being attached to is no recovery
 }
 
 // Events that are large or many, and of which only the type matters here.
@@ -83,15 +83,11 @@ func (t *timeline) add(e session.Event) (err error) {
 			return err
 		}
 	}
-	now := &step{}
-	if len(t.steps) > 0 {
-		now = t.steps[len(t.steps)-1]
+	if attached, ok := data.(*session.ToolAttached); ok && slices.Contains(t.rejoining, attached.Key) {
+		data = nil
 	}
-	if gap := max(e.Time.Sub(t.last), 0); t.inTurn {
-		p := t.phase(data)
-		t.times[p] += gap
-		now.times[p] += gap
-	}
+	now := t.latest()
+	t.spend(t.phase(data), max(e.Time.Sub(t.last), 0))
 	t.seq, t.last = e.Seq, e.Time
 	happen := func(p phase, text string) {
 		t.incidents = append(t.incidents, incident{phaseNames[p].Class, text, e.Time, now})
@@ -112,7 +108,7 @@ func (t *timeline) add(e session.Event) (err error) {
 	case *session.StepStart:
 		t.steps = append(t.steps, &step{Number: len(t.steps) + 1, After: t.cut})
 	case *session.StepEnd:
-		t.cut, t.inRequest, t.failed, t.calls, t.asking = e.Seq, false, false, 0, nil
+		t.cut, t.inRequest, t.failed, t.calls, t.asking, t.rejoining = e.Seq, false, false, 0, nil, nil
 	case *session.RequestStart:
 		if t.inRequest {
 			happen(recovering, "The request was interrupted, and was sent again")
@@ -126,6 +122,9 @@ func (t *timeline) add(e session.Event) (err error) {
 			now.Context = d.Total()
 		}
 	case *session.ToolCall:
+		if view.Waits(d) {
+			t.rejoining = append(t.rejoining, d.Key)
+		}
 		if t.calls++; !slices.Contains(now.Tools, d.Name) {
 			now.Tools = append(now.Tools, d.Name)
 		}
@@ -151,6 +150,21 @@ func (t *timeline) add(e session.Event) (err error) {
 		happen(between, view.Remark(d))
 	}
 	return nil
+}
+
+// latest is the latest step or, before the first, one that is not shown.
+func (t *timeline) latest() *step {
+	if len(t.steps) == 0 {
+		return &step{}
+	}
+	return t.steps[len(t.steps)-1]
+}
+
+func (t *timeline) spend(p phase, d time.Duration) {
+	if t.inTurn {
+		t.times[p] += d
+		t.latest().times[p] += d
+	}
 }
 
 // phase says what the job was doing up to an event.
@@ -185,13 +199,17 @@ func (p *page) openTimeline(r *http.Request) painter {
 		}
 		if !job.Created.Equal(created) { // another job has taken the id
 			t, created = &timeline{}, job.Created
-		} else if job.Seq == t.seq {
-			return api.Poll, nil
+		} else if job.Seq == t.seq && !t.inTurn {
+			return slowly, nil
 		}
 		if err := p.each(ctx, job.ID, t.seq, job.Seq, t.add); err != nil {
 			return 0, err
 		}
 		c.Title = view.Line(job.Title, 80)
-		return api.Poll, c.draw("timeline", t.chart(job, upTo))
+		// The time since the last event is shown as what it seems to be. The next event says what it was.
+		open, since := t.phase(nil), max(time.Since(t.last), 0)
+		t.spend(open, since)
+		defer t.spend(open, -since)
+		return slowly, c.draw("timeline", t.chart(job, upTo))
 	}
 }

@@ -2,8 +2,6 @@ package page
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -107,6 +105,12 @@ func (t *transcript) add(e session.Event) error {
 			t.calls = map[session.CallKey]*item{}
 		}
 		t.calls[d.Key] = push(item{Call: &call{ToolCall: *d, Subject: view.Subject(d), began: e.Time}})
+	case *session.Decided:
+		if subagent, _ := session.SplitRequest(d.Request); subagent != "" {
+			say("", "a subagent's request "+view.Decision(d))
+		} else {
+			t.advance(e, data)
+		}
 	case *session.Paused:
 		say("warn", "paused: "+d.Reason)
 	case *session.CancelRequested:
@@ -121,13 +125,13 @@ func (t *transcript) add(e session.Event) error {
 		if remark := view.Remark(data); remark != "" {
 			say("", remark)
 		}
-		return t.advance(e, data)
+		t.advance(e, data)
 	}
 	return nil
 }
 
 // advance applies an event that concerns a call.
-func (t *transcript) advance(e session.Event, data session.Data) error {
+func (t *transcript) advance(e session.Event, data session.Data) {
 	of := func(key session.CallKey) *call {
 		if i := t.calls[key]; i != nil {
 			i.dirty = true
@@ -145,20 +149,16 @@ func (t *transcript) advance(e session.Event, data session.Data) error {
 		c := of(d.Key)
 		c.Started, c.began = d, e.Time
 	case *session.ToolAttached:
-		of(d.Key).Attached = true
+		c := of(d.Key)
+		c.Attached = !view.Waits(&c.ToolCall)
 	case *session.ToolResult:
 		c := of(d.Key)
 		d.Whole = ""
 		c.Result, c.Took, c.Asking, c.Output = d, e.Time.Sub(c.began), false, ""
+	case *session.Subagent:
+		c := of(d.Key)
+		c.Subagent, c.Asking = d, len(d.Pending) > 0
 	}
-	if e.Type == "subagent/status" {
-		var subagent session.Subagent
-		if err := json.Unmarshal(e.Data, &subagent); err != nil {
-			return fmt.Errorf("decode event %d (%s): %w", e.Seq, e.Type, err)
-		}
-		of(subagent.Key).Subagent = &subagent
-	}
-	return nil
 }
 
 // doing says what the end of the stretch shows a running job to be doing.
@@ -194,12 +194,15 @@ func (c *call) State() string {
 // Unfolded reports whether what a call did is shown without asking. What it merely read is not.
 func (c *call) Unfolded() bool {
 	r := c.Result
-	return c.Output != "" || r != nil && (r.IsError || r.Unknown || r.ExitCode != nil || r.Diff != "" || r.Todos != nil || len(r.Images) > 0)
+	return c.Output != "" || c.Subagent != nil || r != nil && (r.IsError || r.Unknown || r.ExitCode != nil || r.Diff != "" || r.Todos != nil || len(r.Images) > 0)
 }
+
+// Text is that of the call's result, without the exit code that its line shows.
+func (c *call) Text() string { return view.Output(c.Result) }
 
 // Whole is what the call was given, if its line cannot show all that matters.
 func (c *call) Whole() string {
-	if len(c.Subject) > 60 || strings.Contains(c.Subject, "\n") {
+	if len(c.Subject) > 200 || strings.Contains(c.Subject, "\n") {
 		return c.Subject
 	}
 	return ""

@@ -1,0 +1,90 @@
+package view
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/session"
+)
+
+// Waits reports whether a call is taken up again after each of its waits, which is no interruption.
+func Waits(d *session.ToolCall) bool { return d.Name == "subagent" || d.Name == "run_code" }
+
+// Retry says why a request failed at that time, and when it is tried again. It is not escaped.
+func Retry(d *session.RequestFailed, at time.Time) string {
+	return fmt.Sprintf("%s; trying %s in %s", d.Error, cmp.Or(d.Model, "again"), Duration(d.RetryAt.Sub(at)))
+}
+
+// Remark words an event that a transcript mentions in passing, or returns "". It is not escaped.
+func Remark(data session.Data) string {
+	switch d := data.(type) {
+	case *session.Resumed:
+		return "resumed"
+	case *session.ProcessEnded:
+		return d.ID + " " + d.How
+	case *session.Pruned:
+		return "the context is nearly full: old tool output was removed from it"
+	case *session.Compacted:
+		return fmt.Sprintf("the context is nearly full: %d messages were replaced by a summary", d.Messages)
+	case *session.Configured:
+		if len(d.Changed) > 0 {
+			return "the profile has changed: " + strings.Join(d.Changed, ", ")
+		}
+	case *session.Rewound:
+		return Rewound(*d)
+	case *session.Remodelled:
+		return "the model is now " + d.Model
+	case *session.Forked:
+		return "forked from job " + d.From
+	case *session.Notice:
+		return d.Text
+	}
+	return ""
+}
+
+// Subject is the argument of a call that says most, or else all of them. It is not escaped.
+func Subject(d *session.ToolCall) string {
+	var args struct {
+		Command  string         `json:"command"`
+		FilePath string         `json:"file_path"`
+		Pattern  string         `json:"pattern"`
+		Question string         `json:"question"`
+		URL      string         `json:"url"`
+		Prompt   string         `json:"prompt"`
+		Code     string         `json:"code"`
+		Todos    []session.Todo `json:"todos"`
+	}
+	subject := d.Arguments
+	if json.Unmarshal([]byte(d.Arguments), &args) == nil {
+		if subject = cmp.Or(args.Command, args.FilePath, args.Pattern, args.Question, args.URL, args.Prompt, args.Code, subject); args.Todos != nil {
+			subject = ""
+		}
+	}
+	return subject
+}
+
+// Output is a result's text, without a command's exit code at its end. It is not escaped.
+func Output(d *session.ToolResult) string {
+	if d.ExitCode == nil {
+		return d.Text
+	}
+	return strings.TrimSuffix(d.Text, fmt.Sprintf("[exit code %d]", *d.ExitCode))
+}
+
+// Decision says how a request was settled, and by whom. It is not escaped.
+func Decision(d *session.Decided) string {
+	text := d.Request + " " + string(d.Verdict)
+	if d.By != "" {
+		text += " by " + d.By
+	}
+	if d.Via != "" {
+		text += " (" + d.Via + ")"
+	}
+	if detail := cmp.Or(d.Answer, d.Reason); detail != "" {
+		text += ": " + detail
+	}
+	return text
+}
