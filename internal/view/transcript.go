@@ -13,7 +13,8 @@ const (
 	outputLines = 4
 	diffLines   = 40
 
-	restarted = "(the reply was interrupted, and starts again)"
+	// Restarted goes between what was shown of a failed attempt and a retry that says something else.
+	Restarted = "(the reply was interrupted, and starts again)"
 )
 
 // Transcript tells the story of a log on a screen.
@@ -75,7 +76,7 @@ func (t *Transcript) Event(e session.Event) error {
 		t.stream(t.reasoning.rest(d.Reasoning), t.text.rest(d.Text))
 		if t.text.unfinished() { // it is a mere prefix of what an earlier attempt showed
 			t.text = echo{}
-			t.note(dim, "", restarted)
+			t.note(dim, "", Restarted)
 			t.stream("", d.Text)
 		}
 		t.Screen.Print("")
@@ -84,7 +85,7 @@ func (t *Transcript) Event(e session.Event) error {
 			t.note(yellow, "! ", Retry(d, e.Time))
 		}
 	case *session.ToolCall:
-		t.calls[d.Key] = &call{line: t.describe(d), began: e.Time, waits: Waits(d)}
+		t.calls[d.Key] = &call{line: t.Screen.Call(d), began: e.Time, waits: Waits(d)}
 	case *session.ToolStarted:
 		t.announce(d.Key).began = e.Time
 	case *session.ToolAttached:
@@ -133,7 +134,7 @@ func (t *Transcript) stream(reasoning, text string) {
 		begins := len(part.echo.shown) == 0
 		fresh, restart := part.echo.fresh(part.piece)
 		if restart {
-			t.note(dim, "", restarted)
+			t.note(dim, "", Restarted)
 		} else if begins && fresh != "" {
 			t.Screen.Print("")
 		}
@@ -141,12 +142,13 @@ func (t *Transcript) stream(reasoning, text string) {
 	}
 }
 
-func (t *Transcript) describe(d *session.ToolCall) string {
+// Call is the line that names a call.
+func (p Palette) Call(d *session.ToolCall) string {
 	mark := "● "
 	if d.Within != "" {
 		mark = "  ○ "
 	}
-	return t.Screen.paint(cyan, mark) + t.Screen.Bold(Line(d.Name, 64)) + " " + Line(Subject(d), lineWidth) + "\n"
+	return p.paint(cyan, mark) + p.Bold(Line(d.Name, 64)) + " " + Line(Subject(d), lineWidth) + "\n"
 }
 
 // announce writes a call's line, unless that is what the screen ends with.
@@ -159,24 +161,30 @@ func (t *Transcript) announce(key session.CallKey) *call {
 }
 
 func (t *Transcript) result(d *session.ToolResult, at time.Time) {
-	s, took := t.Screen, at.Sub(t.announce(d.Key).began)
+	call := t.announce(d.Key)
+	t.Screen.Print(t.Screen.Result(d, at.Sub(call.began), call.waits))
+}
+
+// Result is what goes under a call's line once it has ended, which may be nothing. That of a call that [Waits] is its text.
+func (p Palette) Result(d *session.ToolResult, took time.Duration, waits bool) string {
 	switch {
 	case d.IsError || d.Unknown:
-		s.Print(s.block(tail(d.Text), 0, all(red)))
+		return p.block(tail(d.Text), 0, all(red))
 	case d.Diff != "":
 		_, hunks, _ := strings.Cut(d.Diff, "\n@@")
-		s.Print(s.block(Safe(strings.ReplaceAll("@@"+hunks, "\r\n", "\n")), diffLines, diffColour))
+		return p.block(Safe(strings.ReplaceAll("@@"+hunks, "\r\n", "\n")), diffLines, diffColour)
 	case d.Todos != nil:
-		s.Print(s.todos(d.Todos))
-	case t.calls[d.Key].waits:
-		s.Print(s.block(tail(d.Text), 0, all(dim)))
+		return p.todos(d.Todos)
+	case waits:
+		return p.block(tail(d.Text), 0, all(dim))
 	case d.ExitCode != nil:
-		outcome := s.paint(dim, "done")
+		outcome := p.paint(dim, "done")
 		if *d.ExitCode != 0 {
-			outcome = s.paint(red, fmt.Sprint("exit ", *d.ExitCode))
+			outcome = p.paint(red, fmt.Sprint("exit ", *d.ExitCode))
 		}
-		s.Print(s.block(tail(Output(d)), 0, all(dim)) + "  " + s.paint(dim, "└ ") + outcome + s.paint(dim, " · "+Duration(took)) + "\n")
+		return p.block(tail(Output(d)), 0, all(dim)) + "  " + p.paint(dim, "└ ") + outcome + p.paint(dim, " · "+Duration(took)) + "\n"
 	}
+	return ""
 }
 
 // tail is the last few lines of some output.
