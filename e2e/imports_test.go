@@ -21,7 +21,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{in: `^activities$`, forbids: `^\./(worker|client|plugins/.+/)`},
 		{in: `^worker`, forbids: `^\./plugins/(catalogue|.+/)`},
 		{in: `^plugins/`, forbids: `^\./(worker|activities|internal/cli)`},
-		{in: `^internal/(cli|view|demo|service)$`, forbids: `^(\./(plugins|workflows|activities)|go\.temporal)`},
+		{in: `^internal/(chat|cli|view|demo|service)$`, forbids: `^(\./(plugins|workflows|activities)|go\.temporal)`},
 		{in: `^plugins/`, except: `^plugins/(relay|schedule)$`, forbids: `^(go\.temporal|\./workflows)`},
 	} {
 		checked := 0

@@ -4,12 +4,11 @@ import (
 	"bufio"
 	"errors"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/chat"
 	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/session"
 )
@@ -82,7 +81,7 @@ func (a *asker) answer(in invocation, job client.Job, typed line) error {
 		return nil
 	}
 	a.screen.Entered()
-	decision, understood := parseDecision(*a.asking, strings.TrimSpace(typed.text))
+	decision, understood := chat.ParseDecision(*a.asking, strings.TrimSpace(typed.text))
 	if !understood {
 		a.prompt()
 		return nil
@@ -93,28 +92,4 @@ func (a *asker) answer(in invocation, job client.Job, typed line) error {
 		return nil
 	}
 	return err
-}
-
-func parseDecision(asked session.Asked, text string) (d client.Decision, understood bool) {
-	d.Request = asked.ID
-	if asked.Kind == session.Question {
-		d.Verdict, d.Answer = session.Answered, text
-		if n, err := strconv.Atoi(text); err == nil && n >= 1 && n <= len(asked.Options) && !slices.Contains(asked.Options, text) {
-			d.Answer = asked.Options[n-1]
-		}
-		return d, text != ""
-	}
-	word, rest, _ := strings.Cut(text, " ")
-	switch strings.ToLower(strings.TrimRight(word, ",.:")) {
-	case "y", "yes":
-		d.Verdict = session.Approved
-		return d, rest == ""
-	case "a", "always":
-		d.Verdict, d.Always = session.Approved, true
-		return d, rest == "" && len(asked.Always) > 0
-	case "n", "no":
-		d.Verdict, d.Reason = session.Denied, strings.TrimSpace(rest)
-		return d, true
-	}
-	return d, false
 }

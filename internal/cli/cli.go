@@ -41,13 +41,14 @@ func usagef(format string, args ...any) error {
 
 // Main runs the command that os.Args name, and returns its exit status.
 func Main(catalogue []kernel.Plugin) int {
-	root := &cobra.Command{
+	root := withChat(&cobra.Command{
 		Use:   "belay",
 		Short: "Belay runs agent jobs that survive crashes, and asks when it needs you",
-		Example: `  belay demo
+		Example: `  belay        (a chat in this directory; it takes the flags of run)
+  belay demo
   belay run "make the failing test pass"`,
 		Version: build.Version, SilenceErrors: true, SilenceUsage: true,
-	}
+	})
 	group := func(id, title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, command := range commands {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/internal/chat"
 	"github.com/belay-harness/belay/internal/textfile"
 	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/worker"
@@ -113,7 +114,7 @@ func waitCommand() *cobra.Command {
 }
 
 func attachCommand() *cobra.Command {
-	return followCommand("attach JOB", "Follow a job, with its transcript", true)
+	return followCommand("attach JOB", "Join a job in a chat; off a terminal, follow it with its transcript", true)
 }
 
 func followCommand(use, short string, transcript bool) *cobra.Command {
@@ -122,6 +123,9 @@ func followCommand(use, short string, transcript bool) *cobra.Command {
 		job, err := in.Job(in.ctx, in.args[0])
 		if err != nil {
 			return err
+		}
+		if transcript && !f.json && chat.Possible() {
+			return in.chat(chat.Options{Job: job})
 		}
 		f.listen()
 		return f.follow(in, job)

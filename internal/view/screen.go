@@ -80,6 +80,12 @@ func (s *Screen) Close() {
 	s.Print("")
 }
 
+// Spinner is a frame of the mark that shows that work goes on.
+func Spinner(frame int) string {
+	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+	return string(frames[frame%len(frames)])
+}
+
 func (s *Screen) draw() {
 	if !s.live || s.job.Status != session.StatusRunning {
 		s.write("", s.midLine)
@@ -95,8 +101,7 @@ func (s *Screen) draw() {
 		})
 	}
 	if width, _, err := term.GetSize(int(s.file.Fd())); err == nil && width > 10 && !s.midLine {
-		spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-		line := fmt.Sprintf("%c %s · %s", spinner[s.frame%len(spinner)], Duration(time.Since(s.since)), spent(s.job))
+		line := fmt.Sprintf("%s %s · %s", Spinner(s.frame), Duration(time.Since(s.since)), spent(s.job))
 		s.write(s.paint(dim, Line(line, width-1)), false)
 		s.shown = true
 	}

@@ -15,6 +15,8 @@ const (
 
 	// Restarted goes between what was shown of a failed attempt and a retry that says something else.
 	Restarted = "(the reply was interrupted, and starts again)"
+	// PickedUp goes under a call that has outlived its worker.
+	PickedUp = "↻ picked up again after an interruption"
 )
 
 // Transcript tells the story of a log on a screen.
@@ -91,7 +93,7 @@ func (t *Transcript) Event(e session.Event) error {
 	case *session.ToolAttached:
 		if !t.calls[d.Key].waits {
 			t.announce(d.Key)
-			t.Screen.Print(t.Screen.paint(yellow, "  ↻ picked up again after an interruption") + "\n")
+			t.Screen.Print(t.Screen.paint(yellow, "  "+PickedUp) + "\n")
 		}
 	case *session.Subagent:
 		if d.Seq == 0 {
