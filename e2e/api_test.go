@@ -211,7 +211,7 @@ func TestEventsResumeAcrossARestartAndEndWithTheirToken(t *testing.T) {
 	r.belay("wait", "job").exits(3)
 	var ids []string
 	read := func(until string, headers ...string) *bufio.Scanner {
-		response := h.open("/v1/jobs/job/events", nil, headers...) //nolint:bodyclose // by the clean-up
+		response := h.open("/v1/jobs/job/events", nil, headers...)
 		t.Cleanup(func() { response.Body.Close() })
 		lines := bufio.NewScanner(response.Body)
 		for lines.Buffer(nil, 1<<20); lines.Scan() && !strings.Contains(lines.Text(), until); {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/internal/testkit"
 )
@@ -87,7 +89,7 @@ func TestEveryViewShowsItsFactsAndFitsAPhone(t *testing.T) {
 		t.Errorf("first come %q, and %s need a person", first, b.text("#needs"))
 	}
 	b.fits("jobs")
-	b.types("#search", "NODE build")
+	b.run(chromedp.KeyEvent("/NODE build"))
 	testkit.Eventually(t, "one job matches", func() bool { return b.count(".row") == 1 && b.count("#job-node") == 1 })
 
 	r.write(r.home.Path("patch.yaml"), "patch: [{configure: [{id: retry, config: {retries: many}}]}]")

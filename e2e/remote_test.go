@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -67,6 +68,12 @@ func TestRemoteCLIStartsNoDaemonAndSendsNothingOfItsMachine(t *testing.T) {
 		t.Errorf("approved by %s; key %s", by, server.seen()[0].Key)
 	}
 
+	clone := exec.Command("sh", "-c", "git init -q . && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first")
+	clone.Dir = testkit.Dir(t)
+	testkit.Check(t, clone.Run())
+	laptop.belay("run", "--repo", ".", "go").exits(2, "give a URL")
+	laptop.belay(onHost("run", "--repo", clone.Dir, "go")...).exits(0, "shared= private=")
+
 	// An endpoint in the body does not move a job off the server's own.
 	moved := strings.Replace(server.submission("moved", "ask"), "{", `{"env":{"OPENAI_BASE_URL":"`+server.url+`/other"},`, 1)
 	if job := decode[client.Job](t, h.gets(200, "/v1/jobs", moved)); job.Settings.Endpoint != server.url {
@@ -80,6 +87,25 @@ func TestRemoteCLIStartsNoDaemonAndSendsNothingOfItsMachine(t *testing.T) {
 	laptop.belay("ls").exits(1, "cannot reach Belay at "+front.URL)
 }
 
+// follow gathers a stream until the test ends.
+func (h holder) follow(path string) *buffer {
+	response, gathered := h.open(path, nil), &buffer{}
+	h.t.Cleanup(func() { response.Body.Close() })
+	go func() { _, _ = io.Copy(gathered, response.Body) }()
+	return gathered
+}
+
+func TestRunningCommandsOutputIsShownWithoutItsSecrets(t *testing.T) {
+	r := newRig(t, steps(bash(`echo "it is $DEPLOY_TOKEN, $((6*7))"; `+gated)))
+	r.env = append(r.env, "DEPLOY_TOKEN=hunter2-0123456789")
+	r.submit(onHost("submit", "--id", "job", "--env", "DEPLOY_TOKEN", "go")...)
+	view := r.holder("viewer", "--read-only").follow("/view/jobs/job")
+	testkit.Eventually(t, "the output so far is shown", func() bool { return strings.Contains(view.String(), ", 42") })
+	if status := r.show("job").Status; status != session.StatusRunning || strings.Contains(view.String(), "hunter2") {
+		t.Errorf("the job is %s, and the page got %s", status, view)
+	}
+}
+
 func TestServerSeesWhatAnotherProcessWritesToItsStore(t *testing.T) {
 	r := newRig(t, steps())
 	h := r.holder("ada")
@@ -87,20 +113,16 @@ func TestServerSeesWhatAnotherProcessWritesToItsStore(t *testing.T) {
 	other, err := sqlite.Open(t.Context(), r.home.Path("belay.db"))
 	testkit.Check(t, err)
 	defer other.Close()
-	var streams [2]buffer
-	for i, path := range []string{"/v1/jobs/job/events", "/view/jobs/job"} {
-		response := h.open(path, nil)
-		defer response.Body.Close()
-		go func() { _, _ = io.Copy(&streams[i], response.Body) }()
-		testkit.Eventually(t, path+" has caught up", func() bool { return strings.Contains(streams[i].String(), "completed") })
+	events, view := h.follow("/v1/jobs/job/events"), h.follow("/view/jobs/job")
+	both := func(text string) {
+		testkit.Eventually(t, "both streams have "+text, func() bool { return strings.Contains(events.String(), text) && strings.Contains(view.String(), text) })
 	}
+	both("completed")
 	job := r.show("job")
 	batch := storetest.Batch(t, "job", job.Seq, "from elsewhere")
 	batch.Summary, batch.Summary.Seq = job, job.Seq+1
 	testkit.Check(t, other.Append(t.Context(), batch))
-	testkit.Eventually(t, "both streams have it", func() bool {
-		return strings.Contains(streams[0].String(), "from elsewhere") && strings.Contains(streams[1].String(), "from elsewhere")
-	})
+	both("from elsewhere")
 	token, err := other.Record(t.Context(), "token", "ada")
 	testkit.Check(t, errors.Join(err, other.Delete(t.Context(), token)))
 	h.gets(401, "/v1/jobs", "")
