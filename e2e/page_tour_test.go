@@ -89,7 +89,7 @@ func TestEveryViewShowsItsFactsAndFitsAPhone(t *testing.T) {
 		t.Errorf("first come %q, and %s need a person", first, b.text("#needs"))
 	}
 	b.fits("jobs")
-	b.run(chromedp.KeyEvent("/NODE build"))
+	b.run(chromedp.KeyEvent("/\bNODE build")) // chromedp types the slash even though the page has taken its key
 	testkit.Eventually(t, "one job matches", func() bool { return b.count(".row") == 1 && b.count("#job-node") == 1 })
 
 	r.write(r.home.Path("patch.yaml"), "patch: [{configure: [{id: retry, config: {retries: many}}]}]")
