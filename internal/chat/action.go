@@ -99,15 +99,15 @@ func (c *chat) interrupt() {
 	}})
 }
 
-// enter acts on what has been typed.
-func (c *chat) enter() {
+// enter acts on what has been typed. A user who insists has been told that it answers nothing.
+func (c *chat) enter(insists bool) {
 	text := c.editor.text()
 	switch {
 	case strings.TrimSpace(text) == "" || c.editor.continues():
 	case isCommand(text):
 		c.remember(text)
 		c.command(text)
-	case !c.answer(text):
+	case insists || !c.answer(text):
 		c.remember(text)
 		c.editor.clear()
 		c.send(text)

@@ -88,4 +88,3 @@ func (s *story) result(d *session.ToolResult, at time.Time) {
 	s.lines.WriteString(s.Fit(text, s.width))
 	s.named, s.calls = c.Within, slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
 }
-

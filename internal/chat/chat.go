@@ -111,8 +111,8 @@ func (c *chat) Init() tea.Cmd {
 	if err := c.editor.history.load(); err != nil {
 		c.hint = "The history cannot be read: " + err.Error()
 	}
-	if c.Options.Job.ID != "" {
-		c.join(c.Options.Job, max(c.Options.Job.Seq-backlog, 0))
+	if c.Job.ID != "" {
+		c.join(c.Job, max(c.Job.Seq-backlog, 0))
 		return c.draw()
 	}
 	where := c.Submission.Settings.Workspace
@@ -158,6 +158,7 @@ func (c *chat) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 }
 
 func (c *chat) press(key tea.KeyPressMsg) {
+	insists := c.hint == notAChoice
 	c.hint = ""
 	switch name := key.String(); {
 	case (name == "ctrl+c" || name == "ctrl+d") && c.editor.empty():
@@ -170,7 +171,7 @@ func (c *chat) press(key tea.KeyPressMsg) {
 	case name == "esc":
 		c.interrupt()
 	case name == "enter":
-		c.enter()
+		c.enter(insists)
 	case name == "tab":
 		if names := completions(c.editor.text()); len(names) == 1 {
 			c.editor.set(names[0] + " ")
@@ -182,14 +183,14 @@ func (c *chat) press(key tea.KeyPressMsg) {
 
 // draw brings the terminal up to date, and asks for a tick if time alone will change it.
 func (c *chat) draw() tea.Cmd {
-	if c.joining {
-		return nil
-	}
 	ready := c.request.ready() // as of the lines that are drawn
 	live := c.live()           // which may add to the scrollback
 	if err := c.term.draw(c.take(), live); err != nil {
 		c.err = err
 		return tea.Quit
+	}
+	if c.request != nil && c.request.shown.IsZero() { // only now, since a slow terminal holds the write up
+		c.request.shown = time.Now()
 	}
 	if c.ticking || c.job.Status != session.StatusRunning && len(c.actions) == 0 && (c.request == nil || ready) {
 		return nil
@@ -249,10 +250,10 @@ func (c *chat) farewell() {
 	switch id := c.job.ID; {
 	case id == "":
 	case c.job.AtRest():
-		c.say("To go on with this conversation:\n  belay attach " + id)
+		c.say("To come back:\n  belay attach " + id)
 	case c.job.NeedsPerson():
-		c.say(fmt.Sprintf("Job %[1]s waits for you. To come back:\n  belay attach %[1]s", id))
+		c.say(fmt.Sprintf("Job %[1]s waits for you:\n  belay attach %[1]s", id))
 	default:
-		c.say(fmt.Sprintf("Job %[1]s goes on. To come back, or to stop it:\n  belay attach %[1]s\n  belay cancel %[1]s", id))
+		c.say(fmt.Sprintf("Job %[1]s goes on.\nTo come back:\n  belay attach %[1]s\nTo stop it:\n  belay cancel %[1]s", id))
 	}
 }

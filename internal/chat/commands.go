@@ -180,7 +180,10 @@ func (c *chat) resume(flags *pflag.FlagSet) work {
 	var r client.Resumption
 	c.BudgetFlags(flags, &r.Budget)
 	return func(id string) (string, error) {
-		_, err := c.Client.Resume(c.ctx, id, r)
-		return "", err
+		job, err := c.Client.Resume(c.ctx, id, r)
+		if flags.NFlag() == 0 {
+			return "", err
+		}
+		return c.Dim(view.Limits("the budget is now ", job.Budget)), err
 	}
 }

@@ -111,9 +111,9 @@ func wayOn(job session.Summary) string {
 	case !job.ResumeAt.IsZero():
 		return "/resume tries now, and /model NAME changes the model."
 	case job.Cause == session.OverBudget:
-		return "/resume goes on with a higher limit, which it takes as --max-steps, --max-tokens, --max-cost or --max-time."
+		return "/resume takes that flag, with the new limit."
 	case job.Cause == session.BadKey:
-		return fmt.Sprintf("Leave, set the key or run `belay login`, then `belay attach %s` and /resume.", job.ID)
+		return fmt.Sprintf("Leave to do that, come back with `belay attach %s`, and /resume.", job.ID)
 	case job.Cause == session.QuotaSpent, job.Cause == session.Outage:
 		return "/resume tries again, and /model NAME changes the model."
 	case job.Cause == session.Repeating:
@@ -128,6 +128,8 @@ func (c *chat) placeholder() string {
 		return ""
 	case c.job.ID == "":
 		return "What should be done?"
+	case c.job.Status == session.StatusPaused:
+		return "Messages wait until it resumes"
 	case c.job.Status.Finished():
 		return "Send a message"
 	}

@@ -14,6 +14,8 @@ import (
 // readingTime is how long a request must have been on the screen for typing to be in answer to it.
 const readingTime = 500 * time.Millisecond
 
+const notAChoice = "That is not one of the choices. Enter again sends it as a message."
+
 // request is the one that the user is being asked.
 type request struct {
 	session.Asked
@@ -40,7 +42,6 @@ func (c *chat) ask() {
 // requestLines shows the request whole: among the live lines if it fits in the room, and otherwise in the scrollback.
 func (c *chat) requestLines(room int) string {
 	r := c.request
-	r.shown = cmp.Or(r.shown, time.Now())
 	if r.kept {
 		return ""
 	}
@@ -83,8 +84,8 @@ func (c *chat) choices() string {
 // the request that was up, and had been for a moment, when its first key was pressed.
 func (c *chat) answer(text string) bool {
 	r, meant := c.request, c.answering
-	if c.answering = ""; meant != "" && (r == nil || r.ID != meant) {
-		c.hint = "That request no longer waits. Enter sends this as a message."
+	if meant != "" && (r == nil || r.ID != meant) {
+		c.answering, c.hint = "", "That request no longer waits. Enter sends this as a message."
 		return true
 	}
 	if r == nil {
@@ -98,10 +99,13 @@ func (c *chat) answer(text string) bool {
 	case meant == "":
 		return false
 	case !understood:
-		c.hint = "That is not one of the choices. Enter sends it as a message."
+		c.hint = notAChoice
 	default:
 		c.editor.clear()
 		r.decided = true
+		if decision.Reason+decision.Answer == "" {
+			text = "" // there is nothing in it worth giving back
+		}
 		c.enqueue(action{text: text, failed: func() { r.decided = false }, run: func(job string) (outcome, error) {
 			_, err := c.Client.Decide(c.ctx, job, decision)
 			return outcome{}, err

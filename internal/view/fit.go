@@ -70,7 +70,13 @@ const narrowest = 8
 
 // Wrap breaks painted text between words.
 func Wrap(text string, width int) string {
-	return Break(ansi.Wrap(untab(text), max(width, narrowest), ""), width)
+	const unbreakable = "\u2011" // stands in for hyphens, so that flags and names stay whole
+	hyphen := "-"
+	if strings.Contains(text, unbreakable) {
+		hyphen = unbreakable
+	}
+	wrapped := ansi.Wrap(strings.ReplaceAll(untab(text), hyphen, unbreakable), max(width, narrowest), "")
+	return Break(strings.ReplaceAll(wrapped, unbreakable, hyphen), width)
 }
 
 // Break breaks painted text at a width. Each line opens and closes its own colours.
