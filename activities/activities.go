@@ -59,8 +59,13 @@ func (a *Activities) step(ctx context.Context, in workflows.StepInput) (session.
 		scope, release := a.scope.Pin()
 		defer release()
 		job, loop, err := find(ctx, scope, in.Job, agent.Key)
-		if pause, ok := errors.AsType[*session.Paused](err); ok {
+		if err == nil {
+			err = job.Occupy(ctx)
+		}
+		if pause, ok := errors.AsType[*session.Paused](err); ok && job.Settings.HomeID == a.homeID {
 			return hold(ctx, job, in.Turn, pause)
+		} else if ok || errors.Is(err, journal.ErrElsewhere) {
+			return session.Next{Turn: in.Turn, Wait: &session.Wait{}}, nil
 		} else if err != nil {
 			return session.Next{}, err
 		}
@@ -83,6 +88,9 @@ func (a *Activities) call(ctx context.Context, in workflows.CallInput) (workflow
 }
 
 func (a *Activities) tryCall(ctx context.Context, in workflows.CallInput) (workflows.CallOutput, error) {
+	if in.Queue != "" && in.Queue != workflows.WorkspaceQueue(a.homeID) {
+		return workflows.CallOutput{Pending: true}, nil
+	}
 	brief, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	out, err := a.run(brief, in)
@@ -100,11 +108,13 @@ func (a *Activities) runCall(ctx context.Context, in workflows.CallInput) (out w
 	scope, release := a.scope.Pin()
 	defer release()
 	job, pipeline, err := find(ctx, scope, in.Job, tools.Key)
-	if errors.As(err, new(*session.Paused)) {
-		return out, nil // the next step pauses the job, and hands the call out again
+	if err == nil {
+		err = job.Occupy(ctx)
 	}
-	if err != nil || job.Settings.HomeID != a.homeID {
-		return workflows.CallOutput{Pending: true}, err
+	if errors.As(err, new(*session.Paused)) || errors.Is(err, journal.ErrElsewhere) {
+		return out, nil // the next step pauses the job or waits, and hands the call out again
+	} else if err != nil {
+		return out, err
 	}
 	out.Wait, err = pipeline.Run(ctx, job, in.Call)
 	return out, err
@@ -119,10 +129,13 @@ func (a *Activities) cancel(ctx context.Context, id string) error {
 		return err
 	}
 	asked := false
-	if err := job.Read(ctx, func(s *session.State) { asked = s.Cancelling }); err != nil || !asked {
+	if err := job.Read(ctx, func(s *session.State) { asked = s.Cancelling }); err != nil || !asked || job.Settings.HomeID != a.homeID {
 		return err
 	}
 	a.flights.ground(id, journal.ErrCancelled)
+	if err := job.Occupy(ctx); errors.As(err, new(*journal.StoreError)) { // a workspace that cannot be had is no reason to go on
+		return err
+	}
 	return loop.Cancel(ctx, job)
 }
 

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -58,33 +57,6 @@ type Fork struct {
 func (c *Client) Fork(ctx context.Context, f Fork) (Job, error) {
 	f.ID = cmp.Or(f.ID, NewID())
 	return about[Job](ctx, c, "/fork", &f, &f.Job)
-}
-
-// Apply brings the work of a job that has its own clone into a repository, as a branch.
-type Apply struct {
-	Job     string   `json:"job"`
-	Dir     string   `json:"dir"` // in the repository; the default is the current directory
-	Push    bool     `json:"push,omitempty"`
-	Environ []string `json:"environ,omitempty"` // as in [Submission]
-}
-
-// Applied is the branch that an [Apply] made or moved.
-type Applied struct {
-	Branch  string `json:"branch"`
-	Commit  string `json:"commit"`
-	Commits int    `json:"commits"`          // since the clone was made
-	Pushed  string `json:"pushed,omitempty"` // where to
-}
-
-// Apply makes the branch belay/JOB, and leaves the repository's working tree and index as they are.
-func (c *Client) Apply(ctx context.Context, a Apply) (_ Applied, err error) {
-	if a.Dir, err = filepath.Abs(a.Dir); err != nil {
-		return Applied{}, err
-	}
-	if a.Environ == nil && !c.Remote() {
-		a.Environ = os.Environ()
-	}
-	return about[Applied](ctx, c, "/apply", &a, &a.Job)
 }
 
 // about posts a request, of which id is a part, once that is a whole id.

@@ -18,6 +18,7 @@ import (
 	"github.com/belay-harness/belay/internal/scripted"
 	"github.com/belay-harness/belay/internal/testkit"
 	"github.com/belay-harness/belay/plugins/shell/shelltest"
+	"github.com/belay-harness/belay/plugins/store/postgres/pgtest"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -34,7 +35,7 @@ const (
 
 // The daemon is killed at random moments while 20 jobs run. Each 20 kills begin on a new home.
 func TestRandomKillsBreakNothing(t *testing.T) {
-	for _, store := range stores {
+	for _, store := range append(stores, "postgres") {
 		t.Run(store, func(t *testing.T) { randomKills(t, store) })
 	}
 }
@@ -42,6 +43,10 @@ func TestRandomKillsBreakNothing(t *testing.T) {
 var stores = []string{"sqlite", "jsonl"}
 
 func (r *rig) useStore(store string) {
+	if store == "postgres" {
+		store += ", config: {url: '" + pgtest.Start(r.t).Database() + "'}"
+		r.t.Cleanup(r.tidy) // before the database goes
+	}
 	r.write(r.home.Path("patch.yaml"), "patch: [{replace: [{id: store, name: store-"+store+"}]}]")
 }
 

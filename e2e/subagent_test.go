@@ -13,7 +13,7 @@ import (
 
 // taskOf is the first thing that a request's job was told by a person, or by its parent.
 func taskOf(req scripted.Request) string {
-	i := slices.IndexFunc(req.Messages, func(m scripted.Message) bool { return m.Role == "user" && !strings.HasPrefix(m.Text, "<") })
+	i := slices.IndexFunc(req.Messages, func(m scripted.Message) bool { return m.Role == "user" && !strings.ContainsAny(m.Text, "<\n") })
 	return req.Messages[i].Text
 }
 

@@ -9,11 +9,9 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -151,19 +149,8 @@ func TestOwnAddressInTheEnvironmentIsNotACluster(t *testing.T) {
 }
 
 func TestHomesShareAClusterAndKeepTheirOwnJobs(t *testing.T) {
-	stock := need(t, "temporal")
 	first := newRig(t, steps(bash(gated)))
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Check(t, err)
-	address := listener.Addr().String()
-	listener.Close()
-	server := exec.Command(stock, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", strings.TrimPrefix(address, "127.0.0.1:"),
-		"--dynamic-config-value", "frontend.enableServerVersionCheck=false")
-	testkit.Check(t, server.Start())
-	t.Cleanup(func() { _ = server.Process.Kill(); _ = server.Wait() })
-	testkit.Eventually(t, "the cluster is up", func() bool {
-		return exec.Command(stock, "workflow", "list", "--address", address).Run() == nil
-	})
+	address := startTemporal(t).address()
 
 	// The first job begins on the embedded server, and moves with its home.
 	first.belay("run", "--sandbox", "none", "--id", "first", "go").exits(3)

@@ -20,7 +20,11 @@ import (
 
 // obedient is a model that runs each message as a command, and then repeats its output.
 func obedient(req scripted.Request) scripted.Reply {
-	if last := req.Last(); last.Role == "user" {
+	last := req.Last()
+	if strings.HasPrefix(last.Text, "<context>") {
+		last = req.Messages[len(req.Messages)-2]
+	}
+	if last.Role == "user" {
 		return bash(last.Text)
 	}
 	return scripted.Reply{Text: "ran: " + req.Last().Text}
@@ -210,7 +214,7 @@ func TestForkOfACloneHasItsLargeFiles(t *testing.T) {
 	r.belay("fork", "job").exits(1, `leaves out "assets/big"`)
 }
 
-func TestApplyHeedsTheGlobalIgnoreFileAndItsRecordsFormat(t *testing.T) {
+func TestApplyHeedsTheGlobalIgnoreFile(t *testing.T) {
 	r := newRig(t, obedient)
 	r.repository()
 	excludes := filepath.Join(testkit.Dir(t), "ignore")
@@ -219,8 +223,6 @@ func TestApplyHeedsTheGlobalIgnoreFileAndItsRecordsFormat(t *testing.T) {
 	r.belay(onHost("run", "--id", "job", "--repo", ".", "touch made a.secret added.secret added.log; git add -f added.*")...).exits(0)
 	r.belay("apply", "job").exits(0)
 	r.gitSays(r.dir, "added.log\nadded.secret\nmade", "diff", "--name-only", "main", "belay/job")
-	r.write(r.home.Path("clones", ".applied", "job"), `{"format": 2, "commits": {}}`)
-	r.belay("apply", "job").exits(1, "has format 2", "upgrade Belay")
 }
 
 func TestRemoveKeepsWorkThatWasNeverApplied(t *testing.T) {

@@ -22,9 +22,13 @@ type Rebudgeted struct {
 func (*Rebudgeted) EventType() string { return "job/budget" }
 
 func (d *Rebudgeted) apply(s *State, _ Event) error {
-	old := s.Budget
-	s.Budget = Budget{cmp.Or(d.Steps, old.Steps), cmp.Or(d.Tokens, old.Tokens), cmp.Or(d.CostUSD, old.CostUSD), cmp.Or(d.Time, old.Time)}
+	s.Budget = d.over(s.Budget)
 	return nil
+}
+
+// over takes from old the limits that b does not set.
+func (b Budget) over(old Budget) Budget {
+	return Budget{cmp.Or(b.Steps, old.Steps), cmp.Or(b.Tokens, old.Tokens), cmp.Or(b.CostUSD, old.CostUSD), cmp.Or(b.Time, old.Time)}
 }
 
 // Usage is what a request cost or, in a state, what all have cost.
@@ -106,10 +110,10 @@ func (d Usage) Cost() float64 {
 // ends in a new attempt is not counted: it was a wait to retry, or the daemon was down.
 func (s *State) worked(e Event, data Data) time.Duration {
 	switch data.(type) {
-	case *RequestStart, *ToolAttached:
+	case *RequestStart, *ToolAttached, *Placed:
 		return 0
 	}
-	if !s.Turn.Open || s.Resumable() || len(s.Pending()) > 0 {
+	if !s.Turn.Open || s.Resumable() || s.Waiting != "" || len(s.Pending()) > 0 {
 		return 0
 	}
 	return max(e.Time.Sub(s.Updated), 0)

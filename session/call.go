@@ -111,6 +111,7 @@ type Intent struct {
 	Path      string   `json:"path,omitempty"`      // a file that is about to be written,
 	Before    string   `json:"before,omitempty"`    // its digest now (empty if there is no such file),
 	After     string   `json:"after,omitempty"`     // and its digest then
+	Delegates bool     `json:"delegates,omitempty"` // all its effects are those of other calls: a script's, or a subagent's
 	Functions []string `json:"functions,omitempty"` // the tools that a script is given
 }
 
@@ -143,6 +144,9 @@ func (d *ToolStarted) apply(s *State, e Event) error {
 		return ErrHeld
 	}
 	call.Started, call.Attempt, call.Began = d, e.Seq, e.Time
+	if s.Settings.Pooled && !d.Delegates {
+		s.Saves.Calls = append(s.Saves.Calls, call.ToolCall)
+	}
 	return nil
 }
 

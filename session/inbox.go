@@ -29,6 +29,9 @@ type Queued struct {
 	Text     string   `json:"text"`
 }
 
+// Remark reports whether it comes from Belay, and not from a person or a parent.
+func (d *Queued) Remark() bool { return d.Via == ViaLoop || d.Via == ViaProcess || d.Via == ViaMove }
+
 func (*Queued) EventType() string { return "inbox/queued" }
 
 func (d *Queued) apply(s *State, e Event) error {

@@ -69,6 +69,6 @@ func (d *ProcessEnded) apply(s *State, _ Event) error {
 	if p == nil || p.End != nil {
 		return ErrStale
 	}
-	p.End = d
+	p.End, s.Saves.Stirred = d, !s.Saves.Arrived || len(s.Saves.Calls) > 0 // else it was lost in the move
 	return nil
 }

@@ -22,7 +22,7 @@ const (
 	SandboxNone = "none" // the host
 )
 
-// Settings are given when a job is submitted, and only [Remodelled] changes any. They hold no secret.
+// Settings are given when a job is submitted, and change only when it is [Remodelled] or [Placed]. They hold no secret.
 type Settings struct {
 	Preset         string   `json:"preset,omitempty"`
 	Provider       string   `json:"provider,omitempty"`
@@ -44,6 +44,11 @@ type Settings struct {
 
 	Workspace string `json:"workspace"`         // absolute, with symlinks resolved
 	HomeID    string `json:"home_id,omitempty"` // of the Belay home whose worker can reach the workspace
+
+	// Pooled marks a job that any worker of a cluster can take, since its workspace is kept in the store.
+	Pooled bool   `json:"pooled,omitempty"`
+	Worker string `json:"worker,omitempty"` // the name of the one that has
+	Lease  int64  `json:"lease,omitempty"`  // see [Placed]
 
 	Repo   string `json:"repo,omitempty"`  // a path, or a URL with no password, of which the workspace is the job's own clone
 	Base   string `json:"base,omitempty"`  // the commit that was cloned

@@ -21,6 +21,7 @@ type State struct {
 	Seq              int64 // of the last event
 	ID               string
 	Settings         Settings
+	Submitted        Settings // as they were at first
 	Title            string
 	Created, Updated time.Time
 
@@ -29,6 +30,8 @@ type State struct {
 	Step       Step // the latest of that turn
 	Pause      *Paused
 	Cancelling bool
+	Waiting    string // see [Waiting]
+	Saves      Saves
 
 	Completed int64 // the seq at which a turn last completed
 	Resumed   int64 // the seq at which a person last resumed the job

@@ -30,29 +30,30 @@ func (s Status) Finished() bool {
 
 // Summary is a job at a glance. Stores keep the latest, so that listing jobs reads no log.
 type Summary struct {
-	ID        string        `json:"id"`
-	Status    Status        `json:"status"`
-	Reason    string        `json:"reason"`          // why it is not running, unless it completed
-	Cause     Cause         `json:"cause,omitempty"` // of a pause
-	Answer    string        `json:"answer"`
-	Steps     int           `json:"steps"`
-	Usage     Usage         `json:"usage"` // with that of its subagents
-	Pending   []Asked       `json:"pending"`
-	ResumeAt  time.Time     `json:"resume_at,omitzero"` // when a pause ends by itself
-	Title     string        `json:"title"`
-	Turns     int           `json:"turns"`
-	Context   int           `json:"context_tokens"`
-	Budget    Budget        `json:"budget"`
-	Worked    time.Duration `json:"worked_ns"`
-	Day       Day           `json:"day,omitzero"`
-	Processes int           `json:"processes,omitempty"` // that are running in the background
-	Todos     []Todo        `json:"todos,omitempty"`
-	Subagents []Subagent    `json:"subagents,omitempty"` // of the latest step
-	ForkOf    string        `json:"fork_of,omitempty"`
-	Settings  Settings      `json:"settings"`
-	Created   time.Time     `json:"created"`
-	Updated   time.Time     `json:"updated"`
-	Seq       int64         `json:"seq"` // of the last event that it reflects
+	ID         string        `json:"id"`
+	Status     Status        `json:"status"`
+	Reason     string        `json:"reason"`          // why it is not moving, unless it completed
+	Cause      Cause         `json:"cause,omitempty"` // of a pause
+	Cancelling bool          `json:"cancelling,omitempty"`
+	Answer     string        `json:"answer"`
+	Steps      int           `json:"steps"`
+	Usage      Usage         `json:"usage"` // with that of its subagents
+	Pending    []Asked       `json:"pending"`
+	ResumeAt   time.Time     `json:"resume_at,omitzero"` // when a pause ends by itself
+	Title      string        `json:"title"`
+	Turns      int           `json:"turns"`
+	Context    int           `json:"context_tokens"`
+	Budget     Budget        `json:"budget"`
+	Worked     time.Duration `json:"worked_ns"`
+	Day        Day           `json:"day,omitzero"`
+	Processes  int           `json:"processes,omitempty"` // that are running in the background
+	Todos      []Todo        `json:"todos,omitempty"`
+	Subagents  []Subagent    `json:"subagents,omitempty"` // of the latest step
+	ForkOf     string        `json:"fork_of,omitempty"`
+	Settings   Settings      `json:"settings"`
+	Created    time.Time     `json:"created"`
+	Updated    time.Time     `json:"updated"`
+	Seq        int64         `json:"seq"` // of the last event that it reflects
 }
 
 // AtRest reports whether the job has finished, and has no process whose end would wake it.
@@ -66,7 +67,7 @@ func (s Summary) NeedsPerson() bool {
 // Summary sums the state up.
 func (s *State) Summary() Summary {
 	sum := Summary{
-		ID: s.ID, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
+		ID: s.ID, Cancelling: s.Cancelling, Steps: s.Steps, Usage: s.Usage, Pending: s.Pending(), Title: s.Title, Turns: s.Turn.Number,
 		Context: s.Last.Total(), Processes: len(s.Running()), Budget: s.Budget, Worked: s.Worked, Day: s.Day,
 		Todos: s.Todos, ForkOf: s.History.ForkOf, Settings: s.Settings, Created: s.Created, Updated: s.Updated, Seq: s.Seq,
 	}
@@ -88,7 +89,9 @@ func (s *State) Summary() Summary {
 		sub := s.pausedSubagent()
 		sum.Status, sum.Cause, sum.Reason, sum.ResumeAt = StatusPaused, sub.Cause, "subagent "+sub.Job+": "+sub.Reason, sub.ResumeAt
 	case s.Open():
-		sum.Status = StatusRunning
+		if sum.Status, sum.Reason = StatusRunning, s.Waiting; s.Settings.Pooled && s.Settings.HomeID == "" {
+			sum.Reason = cmp.Or(s.Waiting, "waiting for a worker with room")
+		}
 	case end.Reason == EndCompleted:
 		sum.Status, sum.Answer = StatusCompleted, s.Turn.Answer
 	case end.Reason == EndCancelled:

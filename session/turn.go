@@ -125,7 +125,7 @@ func (d *TurnEnd) apply(s *State, e Event) error {
 	if err := s.claim(d.Drops); err != nil {
 		return err
 	}
-	s.Turn.Open, s.Turn.End, s.Cancelling = false, *d, false
+	s.Turn.Open, s.Turn.End, s.Cancelling, s.Waiting = false, *d, false, ""
 	if d.Reason == EndCompleted {
 		s.Completed = e.Seq
 	}
@@ -153,7 +153,7 @@ func (d *StepStart) apply(s *State, _ Event) error {
 	if err := s.claim(d.Claims); err != nil {
 		return err
 	}
-	s.Step = Step{Number: d.Step, Open: true}
+	s.Step, s.Saves.Arrived = Step{Number: d.Step, Open: true}, false
 	return nil
 }
 

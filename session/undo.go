@@ -32,9 +32,10 @@ func (h History) Latest() TurnFiles {
 
 // Mark is the conversation as it stood before a turn or a rewind.
 type Mark struct {
-	Seq  int64 // of the event that it precedes
-	Turn int   // 0 for a rewind
-	Tree string
+	Seq   int64 // of the event that it precedes
+	Turn  int   // 0 for a rewind
+	Tree  string
+	Saved string // see [Saves.Tree]
 
 	view         []*Message
 	facts, files map[string]string
@@ -55,7 +56,7 @@ func (h History) Mark(seq int64) *Mark {
 
 func (s *State) mark(seq int64, turn int, tree string) {
 	s.History.Marks = append(s.History.Marks, &Mark{
-		Seq: seq, Turn: turn, Tree: tree,
+		Seq: seq, Turn: turn, Tree: tree, Saved: s.Saves.Tree,
 		view: s.View, facts: maps.Clone(s.Facts), files: maps.Clone(s.Files), todos: s.Todos,
 		completed: s.Completed, last: s.Last, turn: s.Turn, turns: slices.Clip(s.History.Turns),
 	})
@@ -133,6 +134,9 @@ func (d *Rewound) apply(s *State, e Event) error {
 	s.Facts, s.Files, s.Todos, s.Completed, s.Last = maps.Clone(to.facts), maps.Clone(to.files), to.todos, to.completed, to.last
 	s.Turn, s.Step = Turn{Number: s.Turn.Number, Answer: to.turn.Answer, End: to.turn.End}, Step{}
 	h.Turns, h.Tree, h.Rewinding, h.Rewound = to.turns, d.Tree, nil, *d
+	if s.Settings.Pooled { // under a new lease, its worker fetches the workspace again
+		s.Saves, s.Settings.Lease = Saves{Tree: to.Saved}, e.Seq
+	}
 	s.settle()
 	return nil
 }
@@ -167,6 +171,9 @@ func (d *Forked) apply(s *State, _ Event) error {
 	h.Tree, h.Rewinding, h.ForkOf = d.Tree, nil, d.From
 	s.Step, s.Inbox, s.Pause, s.Cancelling, s.Processes, s.Warned = Step{}, nil, nil, false, nil, nil
 	s.Steps, s.Usage, s.Tokens, s.Worked, s.Day = 0, Usage{}, 0, 0, Day{}
+	if s.Settings.Pooled {
+		s.Settings, s.Waiting = s.Settings.Unplaced(), ""
+	}
 	s.Shares, s.Delegated = map[string]Share{}, 0
 	s.settle()
 	return nil

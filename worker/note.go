@@ -25,6 +25,7 @@ import (
 // there, takes the jobs up under the same rules and from the same store.
 type note struct {
 	profile.Source
+	Worker      bool   `json:"worker,omitempty"`
 	StorePlugin string `json:"store_plugin"`
 	StoreConfig string `json:"store_config"`
 }
@@ -52,8 +53,8 @@ func Inherit(source profile.Source) (profile.Source, error) {
 	return source, err
 }
 
-func newNote(source profile.Source, composed profile.Composition) note {
-	n := note{Source: source}
+func newNote(o Options, composed profile.Composition) note {
+	n := note{Source: o.Source, Worker: o.Worker}
 	n.Variables = composed.Variables
 	if i := slices.IndexFunc(composed.Rows, func(r profile.Row) bool { return r.ID == "store" }); i >= 0 {
 		n.StorePlugin, n.StoreConfig = composed.Rows[i].Plugin, composed.Rows[i].Config
@@ -75,6 +76,9 @@ func (n note) checkStore(ctx context.Context, h *host.Host, catalogue []kernel.P
 	i := slices.IndexFunc(catalogue, func(p kernel.Plugin) bool { return p.Name == last.StorePlugin })
 	if err != nil || i < 0 || last.StorePlugin == n.StorePlugin && last.StoreConfig == n.StoreConfig {
 		return err
+	}
+	if last.StorePlugin == "store-postgres" { // its jobs go on without this home, and its old password may no longer work
+		return nil
 	}
 	row, err := catalogue[i].Row("store", func(target any) error { return yaml.Unmarshal([]byte(last.StoreConfig), target) })
 	if err != nil {

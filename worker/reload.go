@@ -106,7 +106,7 @@ func (s *served) reload() error {
 	}
 	s.current = next
 	s.Log.Info().Strs("mounted", mounted).Str("revision", profile.Revision(next.Rows)).Msg("reloaded")
-	return newNote(s.Source, next).leave()
+	return newNote(s.Options, next).leave()
 }
 
 // checkVanished refuses to take a file's absence for a wish to drop its rules from open jobs.

@@ -30,6 +30,7 @@ type Options struct {
 	Log       zerolog.Logger
 	IdleExit  time.Duration // how long to stay with nothing to do, or 0 for ever
 	Standby   bool          // if the home has a daemon, wait to take its place
+	Worker    bool          // see [host.Host.Worker]
 	Inherit   bool          // see [Inherit]
 	Ready     func()        // called once it takes jobs
 }
@@ -54,6 +55,8 @@ func Run(ctx context.Context, o Options) error {
 		if o.Source, err = Inherit(o.Source); err != nil {
 			return err
 		}
+		last, _ := readNote(o.Home)
+		o.Worker = o.Worker || last.Worker
 	}
 	if o.Source, err = o.Absolute(); err != nil {
 		return err
@@ -62,7 +65,7 @@ func Run(ctx context.Context, o Options) error {
 	defer stop()
 	ready := make(chan struct{})
 	s := &served{Options: o, tree: kernel.New(func(err error) { o.Log.Error().Err(err).Send() })}
-	s.host = &host.Host{Home: o.Home, Log: o.Log, Build: stamp, Profile: s, Ready: ready, Stop: stop, IdleExit: o.IdleExit}
+	s.host = &host.Host{Home: o.Home, Log: o.Log, Build: stamp, Worker: o.Worker, Profile: s, Ready: ready, Stop: stop, IdleExit: o.IdleExit}
 	if s.host.HomeID, err = o.Home.ID(); err != nil {
 		return err
 	}
@@ -88,7 +91,7 @@ func (s *served) boot(ctx context.Context) (err error) {
 	if s.current, err = s.compose(); err != nil {
 		return err
 	}
-	note := newNote(s.Source, s.current)
+	note := newNote(s.Options, s.current)
 	if err := note.checkStore(ctx, s.host, s.Catalogue); err != nil {
 		return err
 	}
@@ -107,12 +110,27 @@ func (s *served) boot(ctx context.Context) (err error) {
 	if err := kernel.Verify.Run(ctx, s.tree.Root(), s.tree.Root()); err != nil {
 		return &profile.Error{File: "profile " + s.Profile, Problem: err.Error()}
 	}
+	if err := s.checkCluster(); err != nil {
+		return err
+	}
 	for _, row := range s.after { // so no work is taken on a profile that lacks something
 		if s.tree.Mount(s.tree.Root(), row); s.tree.Err() != nil {
 			return s.tree.Err()
 		}
 	}
 	return note.leave()
+}
+
+// checkCluster refuses half a cluster.
+func (s *served) checkCluster() error {
+	jobs, _ := store.Key.Find(s.tree.Root())
+	switch _, shared := jobs.(store.Shared); {
+	case s.Worker && !shared:
+		return &profile.Error{File: "profile " + s.Profile, Problem: "a worker needs a store that it can share, as in the profile cluster; `belay serve` runs one machine"}
+	case s.Worker && Cluster(s.Home) == "":
+		return &profile.Error{File: "profile " + s.Profile, Problem: "a worker needs the cluster's Temporal: set TEMPORAL_ADDRESS"}
+	}
+	return nil
 }
 
 // windDown stops input, then work. What follows it, closing the tree, leaves the sandboxes running.

@@ -41,6 +41,8 @@ type StepInput struct {
 type CallInput struct {
 	Job  string          `json:"job"`
 	Call session.CallKey `json:"call"`
+	// Queue is set in a fleet, so that TryCall on any other worker declines without reading the log.
+	Queue string `json:"queue,omitempty"`
 }
 
 // CallOutput is empty if the call has its result.
@@ -70,7 +72,11 @@ func on(ctx workflow.Context, queue string) workflow.Context {
 }
 
 func (t *turn) step(ctx workflow.Context) (next session.Next, err error) {
-	err = workflow.ExecuteActivity(on(ctx, ""), ActivityStep, StepInput{Job: t.Job, Turn: t.Turn}).Get(ctx, &next)
+	queue := ""
+	if t.Fleet {
+		queue = t.Queue
+	}
+	err = workflow.ExecuteActivity(on(ctx, queue), ActivityStep, StepInput{Job: t.Job, Turn: t.Turn}).Get(ctx, &next)
 	return next, err
 }
 
@@ -79,6 +85,9 @@ func (t *turn) step(ctx workflow.Context) (next session.Next, err error) {
 // round trip. An ordinary one takes over if that does not see it through.
 func (t *turn) call(ctx workflow.Context, key session.CallKey) (*session.Wait, error) {
 	in := CallInput{Job: t.Job, Call: key}
+	if t.Fleet {
+		in.Queue = t.Queue
+	}
 	local := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
 		StartToCloseTimeout: TaskTimeout / 2,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},

@@ -6,8 +6,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// Signals that the outbox sends, about what the log already holds. They carry
-// nothing, and one too many does no harm.
+// Signals that the outbox sends, about what the log already holds. Each carries
+// the job's [Place], and one too many does no harm.
 const (
 	SignalWake      = "wake"      // the log has news
 	SignalInterrupt = "interrupt" // the log may ask for a cancel
@@ -40,7 +40,8 @@ type Message struct {
 type signals struct {
 	wakes, seen int // wakes so far, and as the latest step began
 	interrupted bool
-	starting    int // child workflows
+	moved       bool // to another queue, so its activities would wait for ever
+	starting    int  // child workflows
 
 	channels   []workflow.ReceiveChannel
 	received   int
@@ -64,8 +65,15 @@ func (t *turn) listen(cancellable workflow.Context) workflow.Context {
 		in.Job, in.ID = t.Job, fmt.Sprintf("%s/%d", workflow.GetInfo(ctx).OriginalRunID, t.received)
 		t.unrecorded = append(t.unrecorded, in)
 	}
-	on(SignalWake, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); t.wakes++ })
-	on(SignalInterrupt, func(c workflow.ReceiveChannel) { c.ReceiveAsync(nil); t.wakes++; t.interrupted = true })
+	wake := func(c workflow.ReceiveChannel) {
+		var place Place
+		if c.ReceiveAsync(&place); place.Lease > t.Lease {
+			t.Place, t.moved = place, t.moved || place.Queue != t.Queue
+		}
+		t.wakes++
+	}
+	on(SignalWake, wake)
+	on(SignalInterrupt, func(c workflow.ReceiveChannel) { wake(c); t.interrupted = true })
 	for _, name := range []string{SignalCancel, SignalApproval, SignalMessage} {
 		on(name, func(c workflow.ReceiveChannel) {
 			in := RecordInput{Signal: name}

@@ -25,9 +25,17 @@ const (
 
 // Input starts a run. The workflow's id is the job's.
 type Input struct {
-	Job   string `json:"job"`
-	Queue string `json:"queue"`          // the task queue of the job's workspace
-	Turn  int    `json:"turn,omitempty"` // the turn to go on with, or 0 for whichever is due
+	Job string `json:"job"`
+	Place
+	Turn int `json:"turn,omitempty"` // the turn to go on with, or 0 for whichever is due
+}
+
+// Place is where a job's workspace is.
+type Place struct {
+	Queue string `json:"queue"`           // the task queue of the home that holds it
+	Lease int64  `json:"lease,omitempty"` // of two places, the one with the higher lease is the later
+	// Fleet means that the workflow may be on another machine, so the steps too must go to Queue.
+	Fleet bool `json:"fleet,omitempty"`
 }
 
 // turn is the state of one run.
@@ -42,23 +50,13 @@ func Turn(ctx workflow.Context, in Input) error {
 	t := &turn{Input: in}
 	ctx = t.listen(ctx)
 
-	working, stop := workflow.WithCancel(ctx)
-	var ended, stopped bool
-	var failure error
-	workflow.Go(working, func(ctx workflow.Context) {
-		ended, failure = t.work(ctx)
-		stopped = true
-	})
-	if err := workflow.Await(ctx, func() bool { return stopped || t.interrupted || full(ctx) }); err != nil {
+	var ended bool
+	work := func(ctx workflow.Context) (err error) { ended, err = t.work(ctx); return err }
+	if err := until(ctx, work, func() bool { return t.interrupted || t.moved || full(ctx) }); err != nil {
 		return err
 	}
-	if failure != nil {
-		return failure
-	}
-	stop() // this only detaches: a command runs on until Cancel kills it, or the next run attaches to it
-
-	if t.interrupted {
-		if err := t.cancel(ctx); err != nil {
+	if t.interrupted && !t.moved {
+		if err := until(ctx, t.cancel, func() bool { return t.moved }); err != nil {
 			return err
 		}
 	}
@@ -66,6 +64,20 @@ func Turn(ctx workflow.Context, in Input) error {
 		return err
 	}
 	return workflow.NewContinueAsNewError(ctx, Turn, t.Input)
+}
+
+// until runs work to its end, or until enough holds. Giving up only detaches: a command
+// runs on until Cancel kills it, or the next run attaches to it.
+func until(ctx workflow.Context, work func(workflow.Context) error, enough func() bool) error {
+	working, detach := workflow.WithCancel(ctx)
+	defer detach()
+	var done bool
+	var failure error
+	workflow.Go(working, func(ctx workflow.Context) { failure = work(ctx); done = true })
+	if err := workflow.Await(ctx, func() bool { return done || enough() }); err != nil {
+		return err
+	}
+	return failure
 }
 
 // work takes the turn step by step, and reports whether it left the job with nothing to do.

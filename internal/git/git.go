@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -58,7 +59,7 @@ func (g Git) Output(ctx context.Context, args ...string) ([]byte, error) {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return output, nil
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, errors.New("git is not on the daemon's PATH: install it, and run `belay stop`")
+		return nil, errors.New("git is not on the PATH: install it, and run `belay stop` so that the daemon finds it too")
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case said != "":
@@ -82,3 +83,16 @@ func (g Git) Run(ctx context.Context, commands ...[]string) error {
 	}
 	return nil
 }
+
+// Over HTTP, a user's name with no password is often a token.
+var httpUser, password = regexp.MustCompile(`(?i)(https?://)[^/]*@`), regexp.MustCompile(`(://[^/:@]*):[^/]*@`)
+
+// WithoutSecrets takes the credentials out of any URLs in a text.
+func WithoutSecrets(text string) string {
+	return password.ReplaceAllString(httpUser.ReplaceAllString(text, "$1"), "$1@")
+}
+
+var id = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+
+// IsID reports whether a text is an object's id, and so cannot be taken for an option.
+func IsID(text string) bool { return id.MatchString(text) }

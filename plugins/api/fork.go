@@ -44,37 +44,38 @@ func (a *api) copy(ctx context.Context, in client.Fork) error {
 	if in.At < 0 || in.At > from.Seq {
 		return journal.Invalidf("job %s has no event %d: its last is %d", from.ID, in.At, from.Seq)
 	}
-	events, tree, err := a.cut(ctx, from.ID, cmp.Or(in.At, from.Seq))
+	events, tree, submitted, err := a.cut(ctx, from.ID, cmp.Or(in.At, from.Seq))
 	if err != nil {
 		return err
 	}
-	fork := journal.Fork{From: from, ID: in.ID, Settings: from.Settings, Tree: tree}
-	if from.Settings.Repo != "" {
+	fork := journal.Fork{From: from, ID: in.ID, Settings: submitted, Tree: tree}
+	cloned := submitted.Repo != "" && !submitted.Pooled // a pooled job's worker fetches its workspace
+	if cloned {
 		fork.Settings.Workspace = bounds.Clone(a.host.Home, in.ID)
 	}
 	if err := journal.Forking.Run(ctx, a.scopeOf(fork.Settings), fork); err != nil {
 		return err
 	}
-	if _, err := os.Stat(fork.Settings.Workspace); err != nil && from.Settings.Repo != "" {
-		return errNoCloner
+	if _, err := os.Stat(fork.Settings.Workspace); err != nil && cloned {
+		return journal.ErrNoCloner
 	}
 	return a.journal.Fork(ctx, fork, events)
 }
 
-// cut returns a log up to the last whole step at or before a seq, and the tree of the checkpoint nearest to there.
-func (a *api) cut(ctx context.Context, job string, at int64) (events []session.Event, tree string, err error) {
+// cut returns a log up to the last whole step at or before a seq, the tree of the checkpoint nearest to there, and its first settings.
+func (a *api) cut(ctx context.Context, job string, at int64) (events []session.Event, tree string, submitted session.Settings, err error) {
 	var state session.State
 	whole, trees := int64(1), map[int64]string{}
 	for {
 		page, err := a.store.Events(ctx, job, state.Seq)
 		if err != nil {
-			return nil, "", err
+			return nil, "", submitted, err
 		} else if len(page) == 0 {
 			break
 		}
 		for _, e := range page {
 			if err := state.Apply(e); err != nil {
-				return nil, "", err
+				return nil, "", submitted, err
 			}
 			if e.Seq <= at {
 				if events = append(events, e); state.Whole() {
@@ -93,5 +94,5 @@ func (a *api) cut(ctx context.Context, job string, at int64) (events []session.E
 			nearest, tree = distance, id
 		}
 	}
-	return events[:whole], tree, nil
+	return events[:whole], tree, state.Submitted, nil
 }

@@ -16,16 +16,20 @@ import (
 	"github.com/belay-harness/belay/plugins/checkpoint"
 	"github.com/belay-harness/belay/plugins/code/jsvm"
 	"github.com/belay-harness/belay/plugins/credentials/file"
+	"github.com/belay-harness/belay/plugins/credentials/shared"
 	"github.com/belay-harness/belay/plugins/doctor/basic"
 	"github.com/belay-harness/belay/plugins/files/local"
+	"github.com/belay-harness/belay/plugins/fleet"
 	"github.com/belay-harness/belay/plugins/hooks"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/llm/anthropic"
 	"github.com/belay-harness/belay/plugins/llm/models"
 	"github.com/belay-harness/belay/plugins/llm/openai"
 	"github.com/belay-harness/belay/plugins/llm/responses"
+	"github.com/belay-harness/belay/plugins/llm/throttle"
 	"github.com/belay-harness/belay/plugins/llm/vision"
 	"github.com/belay-harness/belay/plugins/mcp"
+	"github.com/belay-harness/belay/plugins/monitor"
 	"github.com/belay-harness/belay/plugins/notify"
 	"github.com/belay-harness/belay/plugins/page"
 	"github.com/belay-harness/belay/plugins/policy"
@@ -40,6 +44,7 @@ import (
 	"github.com/belay-harness/belay/plugins/shell/osbox"
 	"github.com/belay-harness/belay/plugins/skills"
 	"github.com/belay-harness/belay/plugins/store/jsonl"
+	"github.com/belay-harness/belay/plugins/store/postgres"
 	"github.com/belay-harness/belay/plugins/store/sqlite"
 	"github.com/belay-harness/belay/plugins/tools/ask"
 	"github.com/belay-harness/belay/plugins/tools/bash"
@@ -58,13 +63,14 @@ import (
 // Plugins returns them all.
 func Plugins() []kernel.Plugin {
 	return []kernel.Plugin{
-		sqlite.Plugin, jsonl.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, page.Plugin, schedule.Plugin, basic.Plugin,
+		sqlite.Plugin, jsonl.Plugin, postgres.Plugin, journal.Plugin, file.Plugin, relay.Plugin, api.Plugin, page.Plugin, schedule.Plugin, basic.Plugin,
 		openai.Plugin, responses.Plugin, anthropic.Plugin, vision.Plugin,
 		loop.Plugin, rounds.Plugin, retry.Plugin, base.Plugin, instructions.Plugin,
 		models.Plugin, budget.Plugin, repeat.Plugin, compact.Plugin, until.Plugin, subagent.Plugin, output.Plugin, runcode.Plugin, process.Plugin,
 		pipeline.Plugin, policy.Plugin, redact.Plugin,
 		mcp.Plugin, mcp.Workspace, skills.Plugin,
 		trust.Plugin, hooks.Plugin, notify.Plugin,
+		fleet.Plugin, shared.Plugin, throttle.Plugin, monitor.Plugin,
 		checkpoint.Plugin, repo.Plugin,
 		shell.Keeper, shell.Plugin, docker.Plugin, osbox.Plugin, none.Plugin,
 		local.Plugin, bash.Plugin, files.Plugin, search.Plugin, todo.Plugin, ask.Plugin,

@@ -2,7 +2,7 @@
 // and serves `belay diff` and `belay rewind` from them.
 //
 // The log names each checkpoint, and a store in the home holds its files. Jobs in
-// one directory, or on one repository, share a store. The plugin keeps nothing else,
+// one directory, or on one repository, share a store; a pooled job's are in the cluster's. The plugin keeps nothing else,
 // so whoever next needs a checkpoint that a crash or a reload interrupted takes it.
 package checkpoint
 
@@ -12,6 +12,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,7 +52,7 @@ var Key = kernel.NewKey[*Checkpoints]("checkpoints")
 
 // Plugin takes checkpoints. Its row goes before those that run a command as a turn stops.
 var Plugin = kernel.Define("checkpoints", Config{MaxFiles: 200_000, MaxMiB: 2048, MaxFileMiB: 64, Timeout: 30 * time.Second}, func(c *kernel.Context, config Config) error {
-	k := &Checkpoints{config: config, home: host.Key.Use(c).Home, journal: journal.Key.Use(c), jobs: store.Key.Use(c), due: make(chan *journal.Job, 256)}
+	k := &Checkpoints{config: config, home: host.Key.Use(c).Home, homeID: host.Key.Use(c).HomeID, journal: journal.Key.Use(c), jobs: store.Key.Use(c), due: make(chan *journal.Job, 256)}
 	return errors.Join(
 		Key.Provide(c, k), c.Go(k.takeDue),
 		agent.Request.On(c, k.onRequest), tools.Execute.On(c, k.onExecute), agent.TurnEnding.On(c, k.end),
@@ -66,13 +68,17 @@ var Plugin = kernel.Define("checkpoints", Config{MaxFiles: 200_000, MaxMiB: 2048
 type Checkpoints struct {
 	config  Config
 	home    home.Home
+	homeID  string
 	journal *journal.Journal
 	jobs    store.Store
 	due     chan *journal.Job
 }
 
 // Open waits for the store that holds a job's checkpoints.
-func (k *Checkpoints) Open(ctx context.Context, s session.Settings) (*snapshot.Store, error) {
+func (k *Checkpoints) Open(ctx context.Context, job string, s session.Settings) (*snapshot.Store, error) {
+	if objects, shared := k.jobs.(store.Objects); shared && s.Pooled {
+		return snapshot.OpenShared(ctx, objects, job)
+	}
 	return snapshot.Open(ctx, k.home.Path("checkpoints", fmt.Sprintf("%.16x.db", sha256.Sum256([]byte(cmp.Or(s.Repo, s.Workspace))))))
 }
 
@@ -82,6 +88,9 @@ func (k *Checkpoints) take(ctx context.Context, files *snapshot.Store, job *jour
 	defer cancel()
 	source := k.Source(job.Settings)
 	source.MaxFiles, source.MaxBytes = k.config.MaxFiles, k.config.MaxMiB<<20
+	if err := job.Read(ctx, func(s *session.State) { source.Last = snapshot.ID(cmp.Or(s.History.Tree, s.Saves.Tree)) }); err != nil {
+		return snapshot.Taken{}, err
+	}
 	for _, tree := range tracked {
 		source.Tracked = append(source.Tracked, snapshot.ID(tree))
 	}
@@ -151,7 +160,7 @@ func (k *Checkpoints) start(ctx context.Context, job *journal.Job) error {
 }
 
 func (k *Checkpoints) end(ctx context.Context, job *journal.Job) error {
-	if !writes(job.Settings) {
+	if _, err := os.Stat(job.Settings.Workspace); !writes(job.Settings) || job.Settings.Pooled && err != nil { // it was cancelled in the queue
 		return nil
 	}
 	if err := k.start(ctx, job); err != nil {
@@ -162,7 +171,7 @@ func (k *Checkpoints) end(ctx context.Context, job *journal.Job) error {
 
 // record takes a checkpoint, if it is still wanted. A failure to take it is a notice, and no error.
 func (k *Checkpoints) record(ctx context.Context, job *journal.Job, end bool) error {
-	files, failure := k.Open(ctx, job.Settings)
+	files, failure := k.Open(ctx, job.ID, job.Settings)
 	if failure == nil {
 		defer files.Close() // after the event is logged, so that whoever waits for the store finds it
 	}
@@ -174,8 +183,8 @@ func (k *Checkpoints) record(ctx context.Context, job *journal.Job, end bool) er
 	if failure == nil {
 		taken, failure = k.take(ctx, files, job, turn.From)
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
+	if ctx.Err() != nil || errors.As(failure, new(*journal.StoreError)) {
+		return cmp.Or(ctx.Err(), failure)
 	}
 	checkpoint := &session.Checkpoint{Turn: turn.Turn, End: end, Tree: string(taken.Tree)}
 	err := job.Update(ctx, func(s *session.State) ([]session.Data, error) {
@@ -187,9 +196,9 @@ func (k *Checkpoints) record(ctx context.Context, job *journal.Job, end bool) er
 				text += ". Choose a smaller directory, ignore more in .gitignore, or raise the limits of the `checkpoints` row."
 			}
 			return []session.Data{checkpoint, &session.Notice{Text: text}}, nil
-		case len(taken.Omitted) > 0:
+		case len(taken.Omitted) > 0 && !slices.Contains(s.Warned, "checkpoint/omitted"):
 			text := fmt.Sprintf("Checkpoints leave out what is over %d MiB or cannot be read: %s", k.config.MaxFileMiB, some(taken.Omitted))
-			return append(once(s, "checkpoint/omitted", text), checkpoint), nil
+			return []session.Data{&session.Notice{Text: text, Once: "checkpoint/omitted"}, checkpoint}, nil
 		}
 		return []session.Data{checkpoint}, nil
 	})
@@ -200,7 +209,7 @@ func (k *Checkpoints) record(ctx context.Context, job *journal.Job, end bool) er
 }
 
 func (k *Checkpoints) onRemoving(ctx context.Context, job session.Summary) error {
-	files, err := k.Open(ctx, job.Settings)
+	files, err := k.Open(ctx, job.ID, job.Settings)
 	if err != nil {
 		return err
 	}
@@ -209,7 +218,7 @@ func (k *Checkpoints) onRemoving(ctx context.Context, job session.Summary) error
 }
 
 func (k *Checkpoints) onForking(ctx context.Context, fork journal.Fork) error {
-	files, err := k.Open(ctx, fork.Settings)
+	files, err := k.Open(ctx, fork.ID, fork.Settings)
 	if err != nil {
 		return err
 	}

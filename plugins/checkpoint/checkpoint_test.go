@@ -29,7 +29,7 @@ func TestOnlyAWriteWaitsForACheckpointAlsoAfterARestart(t *testing.T) {
 	w := start(t)
 	job := w.Submit(session.Settings{})
 	testkit.Check(t, os.WriteFile(filepath.Join(job.Settings.Workspace, "old"), []byte("text"), 0o644))
-	held, err := testkit.Find(w, checkpoint.Key).Open(t.Context(), job.Settings) // no checkpoint can now be taken
+	held, err := testkit.Find(w, checkpoint.Key).Open(t.Context(), job.ID, job.Settings) // no checkpoint can now be taken
 	testkit.Check(t, err)
 	key := w.Record(job, "read", `{"file_path":"old"}`)
 	_, err = agent.Request.Run(t.Context(), job.Scope, agent.Draft{Job: job}, func(context.Context, agent.Draft) (session.Header, error) {
@@ -45,7 +45,7 @@ func TestOnlyAWriteWaitsForACheckpointAlsoAfterARestart(t *testing.T) {
 	if outcome := w.Call(job, "write", `{"file_path":"new","content":""}`); outcome.IsError {
 		t.Fatal(outcome.Text)
 	}
-	stored, err := testkit.Find(w, checkpoint.Key).Open(t.Context(), job.Settings)
+	stored, err := testkit.Find(w, checkpoint.Key).Open(t.Context(), job.ID, job.Settings)
 	testkit.Check(t, err)
 	defer stored.Close()
 	if found, err := stored.Changes("", snapshot.ID(latest(t, job).From)); err != nil || len(found) != 1 || found[0].Path != "old" {

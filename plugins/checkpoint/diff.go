@@ -15,7 +15,10 @@ import (
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/git"
 	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/checkpoint/snapshot"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -25,19 +28,34 @@ func (k *Checkpoints) diff(r *http.Request, in client.DiffRequest) (diff client.
 	if err != nil || !writes(job.Settings) {
 		return diff, err
 	}
-	files, err := k.Open(ctx, job.Settings)
+	if err := k.checkHere(job); err != nil {
+		return diff, err
+	}
+	files, err := k.Open(ctx, job.ID, job.Settings)
 	if err != nil {
 		return diff, err
 	}
 	defer files.Close()
 	var turns []session.TurnFiles
 	var open bool
-	if err := job.Read(ctx, func(s *session.State) { turns, open = slices.Clone(s.History.Turns), s.Turn.Open }); err != nil {
+	var number int
+	var saved string
+	if err := job.Read(ctx, func(s *session.State) {
+		turns, open, number, saved = slices.Clone(s.History.Turns), s.Turn.Open, s.Turn.Number, s.Saves.Tree
+	}); err != nil {
 		return diff, err
 	}
-	if last := len(turns) - 1; open && !turns[last].Tried {
-		turns = turns[:last] // it has written nothing yet
-	} else if open && turns[last].From != "" {
+	turns = slices.DeleteFunc(turns, func(turn session.TurnFiles) bool { return !turn.Tried }) // they have written nothing
+	if last := len(turns) - 1; open && last >= 0 && turns[last].From != "" && turns[last].Turn == number {
+		if job.Settings.Pooled { // its worker may be elsewhere
+			if job.Settings.Workspace, err = k.Scratch(); err != nil {
+				return diff, err
+			}
+			defer home.Discard(job.Settings.Workspace) //nolint:errcheck // what stays is swept up later
+			if err := files.Copy(job.Settings.Workspace, snapshot.ID(saved)); err != nil {
+				return diff, err
+			}
+		}
 		now, err := k.take(ctx, files, job, turns[last].From)
 		if err != nil {
 			return diff, err
@@ -68,6 +86,14 @@ func (k *Checkpoints) diff(r *http.Request, in client.DiffRequest) (diff client.
 		diff.Patch, err = k.patch(ctx, files, changes, in.Stat)
 	}
 	return diff, err
+}
+
+// checkHere refuses a job whose files only another machine has.
+func (k *Checkpoints) checkHere(job *journal.Job) error {
+	if _, shared := k.jobs.(store.Shared); shared && !job.Settings.Pooled && job.Settings.HomeID != k.homeID {
+		return api.Conflictf("the directory of job %s is on its worker: run this there", job.ID)
+	}
+	return nil
 }
 
 // patch has git compare two commits of the changed files, in a repository that is made for the purpose.

@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/belay-harness/belay/internal/bounds"
@@ -13,7 +12,7 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-// neighbours names both the fact and the notice.
+// neighbours names the fact.
 const neighbours = "neighbours"
 
 // writersBeside lists the other unfinished jobs that may write to some of a job's workspace.
@@ -44,16 +43,8 @@ func (k *Checkpoints) tellOfNeighbours(ctx context.Context, entry agent.Entry) (
 		return "", err
 	}
 	text := fmt.Sprintf("Another job can write to this directory (%s), and diffs and rewinds cannot tell their changes apart. --repo gives a job its own clone.", some(ids))
-	err = entry.Job.Update(ctx, func(s *session.State) ([]session.Data, error) { return once(s, neighbours, text), nil })
+	err = entry.Job.Warn(ctx, text)
 	return "<context>Another job may change files in this workspace while you work. Leave changes that you did not make.</context>", err
-}
-
-// once is a notice, unless the job has had the one of this name.
-func once(s *session.State, name, text string) []session.Data {
-	if slices.Contains(s.Warned, name) {
-		return nil
-	}
-	return []session.Data{&session.Notice{Text: text, Once: name}}
 }
 
 func some(names []string) string { return strings.Join(first(5, names), ", ") }

@@ -34,7 +34,12 @@ func (k *Checkpoints) rewind(request *http.Request, in client.Rewind) (done sess
 	if r.job, err = k.journal.Job(ctx, in.Job); err != nil {
 		return done, err
 	}
-	if r.files, err = k.Open(request.Context(), r.job.Settings); err != nil {
+	if err := k.checkHere(r.job); err != nil {
+		return done, err
+	} else if top := r.job.Settings.Top; top != "" {
+		return done, journal.Invalidf("job %s is a subagent: rewind job %s", in.Job, top)
+	}
+	if r.files, err = k.Open(request.Context(), in.Job, r.job.Settings); err != nil {
 		return done, err
 	}
 	defer r.files.Close()
@@ -48,6 +53,9 @@ func (k *Checkpoints) rewind(request *http.Request, in client.Rewind) (done sess
 	})
 	if err != nil || repeated {
 		return done, err
+	}
+	if r.job.Settings.Pooled {
+		return r.rewindPooled(ctx)
 	}
 	started, err := r.begin(ctx)
 	if err != nil {
@@ -118,16 +126,21 @@ func (r *rewinder) begin(ctx context.Context) (*session.RewindStarted, error) {
 	case writes(r.job.Settings) && !r.Force && !r.Undo && interrupted == nil:
 		return nil, api.Conflictf("turn %d has no checkpoint: --force rewinds the conversation, and leaves the files as they are", r.target.Turn)
 	}
+	return started, r.log(ctx, started)
+}
+
+// log commits events, unless the job has had another turn since the rewind took its aim.
+func (r *rewinder) log(ctx context.Context, data ...session.Data) error {
 	err := r.job.Update(ctx, func(s *session.State) ([]session.Data, error) {
 		if s.Turn.Number != r.turn {
 			return nil, session.ErrStale
 		}
-		return []session.Data{started}, nil
+		return data, nil
 	})
 	if errors.Is(err, session.ErrStale) {
 		err = api.Conflictf("job %s has been sent a message meanwhile, so nothing was rewound", r.job.ID)
 	}
-	return started, err
+	return err
 }
 
 func (r *rewinder) refuse(ctx context.Context, lost []string) error {

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"context"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -21,6 +22,8 @@ type Host struct {
 	HomeID string
 	Log    zerolog.Logger
 	Build  build.Stamp
+	// Worker is set if it takes jobs from a cluster's queue. Any other process of a cluster only serves the API.
+	Worker bool
 
 	Profile Profile
 
@@ -60,6 +63,9 @@ var Troubled = kernel.NewParallel[Trouble]("host/troubled")
 
 // Busy asks whether a plugin has reason to keep a daemon with no open job from exiting.
 var Busy = kernel.NewSerial[struct{}, bool]("host/busy")
+
+// Checks say why the daemon is not ready for work, if it is not.
+var Checks = kernel.NewRegistry[func(context.Context) error]("readiness check")
 
 // Stopping fires before the daemon stops its work and its plugins, so that no more input is taken.
 var Stopping = kernel.NewParallel[struct{}]("host/stopping")

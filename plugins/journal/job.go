@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -29,7 +30,11 @@ func (j *Job) Top(ctx context.Context) (*Job, error) {
 	if j.Settings.Top == "" {
 		return j, nil
 	}
-	return j.journal.Job(ctx, j.Settings.Top)
+	top, err := j.journal.Job(ctx, j.Settings.Top)
+	if err == nil { // its work is fenced as the subagent's own would be
+		top.Settings.Lease = j.Settings.Lease
+	}
+	return top, err
 }
 
 // Read shows the job's state to look, which must not block, change it, or keep
@@ -41,7 +46,10 @@ func (j *Job) Read(ctx context.Context, look func(*session.State)) error {
 // Update commits, as one transaction, the events that decide chooses for the
 // job's state. decide is bound as look is in [Job.Read], and may run more than once.
 func (j *Job) Update(ctx context.Context, decide func(*session.State) ([]session.Data, error)) error {
-	return j.journal.update(ctx, j.ID, decide)
+	return j.journal.update(ctx, j.ID, func(s *session.State) ([]session.Data, error) {
+		data, err := decide(s)
+		return data, cmp.Or(err, j.fence(s, data))
+	})
 }
 
 // Append commits events as one transaction.
@@ -65,7 +73,7 @@ func (j *Job) Input(ctx context.Context, id string, data session.Data) error {
 func (j *Job) Save(ctx context.Context, data ...session.Data) error {
 	for {
 		err := j.Append(context.WithoutCancel(ctx), data...)
-		if _, failed := errors.AsType[*StoreError](err); !failed {
+		if _, failed := errors.AsType[*StoreError](err); !failed || errors.Is(err, ErrElsewhere) {
 			return err
 		}
 		j.journal.log.Error().Err(err).Str("job", j.ID).Msg("holding an outcome until it can be stored")

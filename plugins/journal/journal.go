@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -27,20 +28,37 @@ var Key = kernel.NewKey[*Journal]("journal")
 // Plugin provides the journal.
 var Plugin = kernel.Define("journal", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
 	j := &Journal{
-		store: store.Key.Use(c), scope: c.Scope(), log: host.Key.Use(c).Log,
+		store: store.Key.Use(c), scope: c.Scope(), log: host.Key.Use(c).Log, home: host.Key.Use(c).HomeID,
 		cache: map[string]*cached{}, watchers: map[string]map[chan struct{}]bool{},
+	}
+	if j.shared, _ = j.store.(store.Shared); j.shared != nil {
+		if err := c.Go(func(ctx context.Context) { j.shared.Follow(ctx, j.hear) }); err != nil {
+			return err
+		}
 	}
 	return errors.Join(c.Go(j.evict), Key.Provide(c, j))
 }, store.Key, host.Key).Fixed("it holds the state of the jobs")
+
+// Committed tells of each batch that this process commits. A listener must be quick, and must not use the journal.
+var Committed = kernel.NewEmit[Commit]("journal/committed")
+
+// Commit is a batch that has been stored.
+type Commit struct {
+	Data  []session.Data
+	After *session.Summary
+	Quiet time.Time // when the event before it was
+}
 
 // keepFor is how long an unused job's state stays in memory, at least.
 const keepFor = time.Minute
 
 // Journal gives access to every job's log.
 type Journal struct {
-	store store.Store
-	scope *kernel.Scope
-	log   zerolog.Logger
+	store  store.Store
+	shared store.Shared // the same, if other processes use it too
+	home   string
+	scope  *kernel.Scope
+	log    zerolog.Logger
 
 	mu       sync.Mutex
 	cache    map[string]*cached
@@ -50,6 +68,8 @@ type Journal struct {
 type cached struct {
 	users int // guarded, like used, by the journal's lock
 	used  time.Time
+
+	behind atomic.Bool // another process may have appended
 
 	mu    sync.Mutex
 	state *session.State // nil until loaded
@@ -77,6 +97,9 @@ func (e *DamageError) Error() string {
 func (j *Journal) Job(ctx context.Context, id string) (*Job, error) {
 	job := &Job{ID: id, Scope: j.scope, journal: j}
 	found := false
+	if j.shared != nil { // whatever brought the caller here may be quicker than the store's own news
+		j.doubt(id)
+	}
 	err := j.with(ctx, id, func(c *cached) error {
 		job.Settings, found = c.state.Settings, c.state.Seq > 0
 		return nil
@@ -100,15 +123,29 @@ func (j *Journal) Create(ctx context.Context, id string, settings session.Settin
 // with runs use on a job's state, alone.
 func (j *Journal) with(ctx context.Context, id string, use func(*cached) error) error {
 	return j.alone(id, func(c *cached) error {
-		if c.state == nil {
-			state, err := Replay(ctx, j.store, id)
-			if err != nil {
+		if behind := c.behind.Swap(false); behind || c.state == nil {
+			if err := j.refresh(ctx, id, c); err != nil {
+				c.state = nil
 				return &StoreError{err}
 			}
-			c.state = state
 		}
 		return use(c)
 	})
+}
+
+// refresh brings a state up to the store's, or loads it.
+func (j *Journal) refresh(ctx context.Context, id string, c *cached) (err error) {
+	if c.state != nil && c.state.Seq > 0 {
+		// It reads the last event again, since the job may have been removed, and its id used anew.
+		events, err := j.store.Events(ctx, id, c.state.Seq-1)
+		if err != nil || len(events) == 1 && events[0].Time.Equal(c.state.Updated) {
+			return err
+		} else if len(events) > 0 && events[0].Time.Equal(c.state.Updated) {
+			return catchUp(ctx, j.store, id, c.state)
+		}
+	}
+	c.state, err = Replay(ctx, j.store, id)
+	return err
 }
 
 func (j *Journal) alone(id string, use func(*cached) error) error {
@@ -134,14 +171,18 @@ func (j *Journal) alone(id string, use func(*cached) error) error {
 // Replay derives a job's state from its stored log, and shows it to any observers after each event.
 func Replay(ctx context.Context, from store.Store, id string, observers ...func(*session.State)) (*session.State, error) {
 	state := &session.State{}
+	return state, catchUp(ctx, from, id, state, observers...)
+}
+
+func catchUp(ctx context.Context, from store.Store, id string, state *session.State, observers ...func(*session.State)) error {
 	for {
 		events, err := from.Events(ctx, id, state.Seq)
 		if err != nil || len(events) == 0 {
-			return state, err
+			return err
 		}
 		for _, e := range events {
 			if err := state.Apply(e); err != nil {
-				return nil, &DamageError{Job: id, Seq: e.Seq, Problem: err.Error()}
+				return &DamageError{Job: id, Seq: e.Seq, Problem: err.Error()}
 			}
 			for _, observe := range observers {
 				observe(state)
@@ -168,7 +209,7 @@ func (j *Journal) update(ctx context.Context, id string, decide func(*session.St
 // commit applies the events to the state and stores them. If the state gets
 // ahead of the store, it is dropped.
 func (j *Journal) commit(ctx context.Context, c *cached, data []session.Data) (err error) {
-	state, before := c.state, c.state.Seq
+	state, before, quiet := c.state, c.state.Seq, c.state.Updated
 	defer func() {
 		if err != nil && state.Seq != before {
 			c.state = nil
@@ -195,41 +236,8 @@ func (j *Journal) commit(ctx context.Context, c *cached, data []session.Data) (e
 		signal(courier.kick)
 	}
 	j.tell(state.ID)
+	Committed.Emit(j.scope, Commit{Data: data, After: &batch.Summary, Quiet: quiet})
 	return nil
-}
-
-func (j *Journal) tell(id string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for watcher := range j.watchers[id] {
-		signal(watcher)
-	}
-}
-
-// Watch returns a channel that is ready whenever the job's log has grown since
-// it was last received from. A slow watcher delays nothing.
-func (j *Journal) Watch(id string) (grown <-chan struct{}, stop func()) {
-	watcher := make(chan struct{}, 1)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.watchers[id] == nil {
-		j.watchers[id] = map[chan struct{}]bool{}
-	}
-	j.watchers[id][watcher] = true
-	return watcher, func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		if delete(j.watchers[id], watcher); len(j.watchers[id]) == 0 {
-			delete(j.watchers, id)
-		}
-	}
-}
-
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }
 
 func (j *Journal) evict(ctx context.Context) {

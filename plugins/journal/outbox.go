@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type Subscription struct {
 	// Deliver acts on an event, and is retried with a growing delay until it returns nil.
 	// Different jobs' events are delivered at once, and each job's in order.
 	Deliver func(ctx context.Context, job string, e session.Event) error
+	// Local has an event delivered by the home that holds its job. Otherwise any process of a cluster may deliver it.
+	Local bool
 	// MaxDelay caps the delay between tries. The default is five seconds.
 	MaxDelay time.Duration
 }
@@ -37,6 +40,7 @@ func Finishes(data session.Data, after session.Summary) bool {
 const (
 	deliveriesAtOnce = 16
 	firstDelay       = 100 * time.Millisecond
+	sharedSweep      = 2 * time.Second
 )
 
 var couriers = kernel.NewRegistry[*courier]("subscription")
@@ -53,7 +57,7 @@ func (j *Journal) Subscribe(c *kernel.Context, sub Subscription) error {
 // Undelivered reports whether any subscriber has events yet to act on.
 func (j *Journal) Undelivered(ctx context.Context) (bool, error) {
 	for _, co := range couriers.All(j.scope) {
-		if letters, err := j.store.Outbox(ctx, co.Topic); err != nil || len(letters) > 0 {
+		if letters, err := j.store.Outbox(ctx, co.topic(j.home)); err != nil || len(letters) > 0 {
 			return true, err
 		}
 	}
@@ -65,7 +69,7 @@ func address(scope *kernel.Scope, batch *store.Batch, data []session.Data) (want
 	for _, co := range couriers.All(scope) {
 		for i, d := range data {
 			if co.Wants(d, batch.Summary) {
-				batch.Letters = append(batch.Letters, store.Letter{Topic: co.Topic, Job: batch.Summary.ID, Seq: batch.Events[i].Seq})
+				batch.Letters = append(batch.Letters, store.Letter{Topic: co.topic(batch.Summary.Settings.HomeID), Job: batch.Summary.ID, Seq: batch.Events[i].Seq})
 				wanting = append(wanting, co)
 			}
 		}
@@ -85,6 +89,13 @@ type courier struct {
 	busy   int
 }
 
+func (co *courier) topic(home string) string {
+	if co.Local && co.journal.shared != nil {
+		return co.Topic + "@" + home
+	}
+	return co.Topic
+}
+
 // round is the delivery of one job's letters.
 type round struct {
 	busy    bool
@@ -97,7 +108,9 @@ func (co *courier) run(ctx context.Context) {
 	defer wg.Wait()
 	for {
 		var retry <-chan time.Time
-		if wait, again := co.sweep(ctx, &wg); again {
+		if wait, again := co.sweep(ctx, &wg); co.journal.shared != nil { // to keep its letters, and take a silent process's
+			retry = time.After(min(cmp.Or(wait, sharedSweep), sharedSweep))
+		} else if again {
 			retry = time.After(wait)
 		}
 		select {
@@ -116,7 +129,7 @@ func (co *courier) sweep(ctx context.Context, wg *sync.WaitGroup) (wait time.Dur
 	if co.busy == deliveriesAtOnce || !co.plugin.Serving() { // around a reload, a topic has two couriers
 		return 0, false
 	}
-	letters, err := co.journal.store.Outbox(ctx, co.Topic)
+	letters, err := co.journal.store.Outbox(ctx, co.topic(co.journal.home))
 	if err != nil {
 		return co.MaxDelay, true
 	}

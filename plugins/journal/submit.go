@@ -49,6 +49,14 @@ type Cloning struct {
 // Clone has a plugin make the clone, and complete the settings that describe it.
 var Clone = kernel.NewWaterfall[Cloning, session.Settings]("job/clone")
 
+// MakeClone runs [Clone].
+func MakeClone(ctx context.Context, scope *kernel.Scope, c Cloning) (session.Settings, error) {
+	return Clone.Run(ctx, scope, c, func(context.Context, Cloning) (session.Settings, error) { return c.Settings, ErrNoCloner })
+}
+
+// ErrNoCloner means that nothing listens to [Clone].
+var ErrNoCloner = Invalidf("no plugin of the daemon's profile makes clones: add the row `repo`")
+
 // InputError is a refusal of something that the user gave, as opposed to a failure to act on it.
 type InputError struct{ Reason string }
 

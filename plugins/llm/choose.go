@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +17,16 @@ import (
 
 // Shell is the environment of the command that a user ran.
 type Shell map[string]string
+
+// OwnShell is this process's environment, from which a cluster's worker has its keys.
+func OwnShell() Shell {
+	shell := Shell{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		shell[name] = value
+	}
+	return shell
+}
 
 // Access is the endpoint that the shell names for a provider, and the key that it holds for that endpoint.
 func (sh Shell) Access(info Info) Access {
@@ -134,6 +145,9 @@ func AccessFor(job *journal.Job, creds credentials.Credentials) Access {
 // HowToGiveKey tells a person how to give a job another key.
 func HowToGiveKey(job *journal.Job) string {
 	if provider, found := Providers.Find(job.Scope, job.Settings.Provider); found && provider.Info().KeyVariable != "" {
+		if _, err := journal.Pool.Find(job.Scope); err == nil {
+			return fmt.Sprintf("start the workers with %s set, then resume the job", provider.Info().KeyVariable)
+		}
 		return fmt.Sprintf("set %s, or unset it and run `belay login`, then resume the job", provider.Info().KeyVariable)
 	}
 	return "run `belay login`, then resume the job"

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,12 @@ type Temporal struct {
 	FailTask func(context.Context, *Described) error
 }
 
+// Check finds out whether Temporal answers.
+func (t *Temporal) Check(ctx context.Context) error {
+	_, err := t.Client.CheckHealth(ctx, nil)
+	return err
+}
+
 // Described is a workflow as Temporal describes it.
 type Described = workflowservice.DescribeWorkflowExecutionResponse
 
@@ -68,7 +75,7 @@ func wakes(data session.Data, after session.Summary) bool {
 	case *session.Decided:
 		subagent, _ := session.SplitRequest(d.Request)
 		return subagent == ""
-	case *session.Resumed, *session.CancelRequested:
+	case *session.Resumed, *session.CancelRequested, *session.Placed:
 		return true
 	}
 	return false
@@ -92,12 +99,16 @@ func (r *relay) deliver(ctx context.Context, id string, e session.Event) error {
 }
 
 func (r *relay) signal(ctx context.Context, job session.Summary, name string) error {
+	if job.Settings.HomeID == "" {
+		return nil // being placed will wake it
+	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	queue := workflows.Queue(r.store.ID())
 	options := client.StartWorkflowOptions{ID: job.ID, TaskQueue: queue, WorkflowTaskTimeout: workflows.TaskTimeout}
-	input := workflows.Input{Job: job.ID, Queue: workflows.WorkspaceQueue(job.Settings.HomeID)}
-	if _, err := r.Client.SignalWithStartWorkflow(ctx, job.ID, name, nil, options, workflows.Turn, input); err != nil {
+	_, shared := r.store.(store.Shared)
+	input := workflows.Input{Job: job.ID, Place: workflows.Place{Queue: workflows.WorkspaceQueue(job.Settings.HomeID), Lease: job.Settings.Lease, Fleet: shared}}
+	if _, err := r.Client.SignalWithStartWorkflow(ctx, job.ID, name, input.Place, options, workflows.Turn, input); err != nil {
 		return err
 	}
 	described, err := r.Client.DescribeWorkflowExecution(ctx, job.ID, "")
@@ -177,11 +188,21 @@ func (r *relay) patrol(ctx context.Context) error {
 }
 
 func (r *relay) each(ctx context.Context, statuses []session.Status, act func(session.Summary) error) error {
-	jobs, err := r.store.Jobs(ctx, store.Query{Statuses: statuses})
+	jobs, err := r.own(ctx, statuses)
 	var group errgroup.Group
 	group.SetLimit(16)
 	for _, job := range jobs {
 		group.Go(func() error { return act(job) })
 	}
 	return errors.Join(err, group.Wait())
+}
+
+// own lists the jobs that are this home's to look after.
+func (r *relay) own(ctx context.Context, statuses []session.Status) ([]session.Summary, error) {
+	shared, is := r.store.(store.Shared)
+	if !is {
+		return r.store.Jobs(ctx, store.Query{Statuses: statuses})
+	}
+	jobs, err := shared.Held(ctx, r.host.HomeID)
+	return slices.DeleteFunc(jobs, func(job session.Summary) bool { return !slices.Contains(statuses, job.Status) }), err
 }

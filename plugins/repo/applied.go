@@ -1,52 +1,37 @@
 package repo
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"context"
+	"net/http"
+	"slices"
 
-	"github.com/belay-harness/belay/internal/home"
-	"github.com/belay-harness/belay/internal/migrate"
+	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/plugins/checkpoint/snapshot"
-	"github.com/belay-harness/belay/session"
+	"github.com/belay-harness/belay/plugins/store"
 )
-
-const appliedFormat = 1
 
 // applied is the record of what has left a job's clone.
 type applied struct {
-	Format  int           `json:"format"`
-	Commits []string      `json:"commits,omitempty"` // that the job's branch has been set to
+	Commits []string      `json:"commits,omitempty"` // that the job's branch may have been set to
 	Trees   []snapshot.ID `json:"trees,omitempty"`   // the clone as it was applied, or as it was forked
 }
 
-func appliedPath(s session.Settings) string {
-	return filepath.Join(filepath.Dir(s.Workspace), ".applied", filepath.Base(s.Workspace))
+func (p plugin) applied() store.Table[applied] {
+	return store.Table[applied]{Records: p.jobs, Kind: "applied"}
 }
 
-func loadApplied(s session.Settings) (saved applied, err error) {
-	path := appliedPath(s)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &saved)
+func (p plugin) receive(r *http.Request, receipt client.Receipt) (struct{}, error) {
+	if _, err := p.jobs.Job(r.Context(), receipt.Job); err != nil {
+		return struct{}{}, err
 	}
-	if saved.Format > appliedFormat {
-		return applied{}, &migrate.TooNewError{Path: path, Format: saved.Format, Most: appliedFormat}
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return applied{}, fmt.Errorf("read %s (remove it, and apply again): %w", path, err)
-	}
-	return saved, nil
+	return struct{}{}, p.markApplied(r.Context(), receipt.Job, snapshot.ID(receipt.Tree))
 }
 
-func (a applied) save(s session.Settings) error {
-	a.Format = appliedFormat
-	data, err := json.Marshal(a)
-	if err := errors.Join(err, os.MkdirAll(filepath.Dir(appliedPath(s)), 0o700)); err != nil {
-		return err
-	}
-	return home.WriteFile(appliedPath(s), data)
+func (p plugin) markApplied(ctx context.Context, job string, tree snapshot.ID) error {
+	return p.applied().Change(ctx, job, func(record *applied, _ bool) (bool, error) {
+		if tree != "" && !slices.Contains(record.Trees, tree) {
+			record.Trees = append(record.Trees, tree)
+		}
+		return true, nil
+	})
 }

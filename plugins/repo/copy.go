@@ -93,7 +93,7 @@ func copyFile(from files.Dir, name, to string) error {
 // copyFiles writes the files of a job's checkpoint to a directory or, given none, its files as they are,
 // with no .git among them at any depth.
 func (p plugin) copyFiles(ctx context.Context, job session.Summary, tree snapshot.ID, to string) error {
-	stored, err := p.checkpoints.Open(ctx, job.Settings)
+	stored, err := p.checkpoints.Open(ctx, job.ID, job.Settings)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (p plugin) refuseUnapplied(ctx context.Context, job session.Summary) error 
 	if job.Settings.Repo == "" || job.Settings.Mode == session.ReadOnly {
 		return nil
 	}
-	if _, err := os.Lstat(job.Settings.Workspace); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(job.Settings.Workspace); errors.Is(err, fs.ErrNotExist) && !job.Settings.Pooled {
 		return nil
 	}
 	switch unapplied, err := p.unapplied(ctx, job); {
@@ -32,7 +32,7 @@ func (p plugin) refuseUnapplied(ctx context.Context, job session.Summary) error 
 
 // unapplied reports whether a clone's files and branches are neither as the job found them, nor as they were at any apply.
 func (p plugin) unapplied(ctx context.Context, job session.Summary) (bool, error) {
-	record, err := loadApplied(job.Settings)
+	record, _, err := p.applied().Get(ctx, job.ID)
 	if err != nil {
 		return false, err
 	}
@@ -42,7 +42,7 @@ func (p plugin) unapplied(ctx context.Context, job session.Summary) (bool, error
 	}
 	known, begun := record.Trees, false
 	err = log.Read(ctx, func(s *session.State) {
-		if begun = len(s.History.Marks) > 0; begun && s.History.Marks[0].Tree != "" {
+		if begun = len(s.History.Marks) > 0 && (!s.Settings.Pooled || s.Saves.Tree != ""); begun && s.History.Marks[0].Tree != "" {
 			known = append(known, snapshot.ID(s.History.Marks[0].Tree))
 		}
 	})
@@ -55,7 +55,7 @@ func (p plugin) unapplied(ctx context.Context, job session.Summary) (bool, error
 	if err != nil {
 		return false, err
 	}
-	stored, err := p.checkpoints.Open(ctx, job.Settings)
+	stored, err := p.checkpoints.Open(ctx, job.ID, job.Settings)
 	if err != nil {
 		return false, err
 	}
@@ -77,8 +77,15 @@ func isWork(c snapshot.Change) bool {
 }
 
 // snapshot records a clone as it now is, as a checkpoint would.
-func (p plugin) snapshot(ctx context.Context, job session.Summary) (snapshot.ID, error) {
-	stored, err := p.checkpoints.Open(ctx, job.Settings)
+func (p plugin) snapshot(ctx context.Context, job session.Summary) (tree snapshot.ID, err error) {
+	if job.Settings.Pooled { // only its turns change it
+		log, err := p.journal.Job(ctx, job.ID)
+		if err == nil {
+			err = log.Read(ctx, func(s *session.State) { tree = snapshot.ID(s.History.Tree) })
+		}
+		return tree, err
+	}
+	stored, err := p.checkpoints.Open(ctx, job.ID, job.Settings)
 	if err != nil {
 		return "", err
 	}
@@ -87,9 +94,14 @@ func (p plugin) snapshot(ctx context.Context, job session.Summary) (snapshot.ID,
 	return now.Tree, err
 }
 
-func onRemoving(_ context.Context, job session.Summary) error {
-	if job.Settings.Repo == "" || job.Settings.Parent != "" {
+func (p plugin) onRemoving(ctx context.Context, job session.Summary) error {
+	switch s := job.Settings; {
+	case s.Repo == "" || s.Parent != "":
 		return nil
+	case !s.Pooled: // else its worker removes it
+		if err := home.Discard(s.Workspace); err != nil {
+			return err
+		}
 	}
-	return errors.Join(home.Discard(job.Settings.Workspace), os.RemoveAll(appliedPath(job.Settings)))
+	return p.applied().Delete(ctx, job.ID)
 }

@@ -1,4 +1,4 @@
-// Package repo gives a job its own clone of a repository, and serves `belay apply`.
+// Package repo gives a job its own clone of a repository, and hands out the work in it.
 //
 // Once a job has had its clone, git on the host never opens it again: whatever is in its
 // .git could make git run a program. What is wanted from it is copied out as plain files.
@@ -11,12 +11,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/belay-harness/belay/internal/git"
-	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/checkpoint"
@@ -44,9 +42,10 @@ func (c Config) Validate() error {
 var Plugin = kernel.Define("repo", Config{Timeout: 30 * time.Minute}, func(c *kernel.Context, config Config) error {
 	p := plugin{Config: config, checkpoints: checkpoint.Key.Use(c), jobs: store.Key.Use(c), journal: journal.Key.Use(c)}
 	return errors.Join(
-		journal.Clone.On(c, p.onClone), journal.Forking.On(c, p.onForking), journal.MayRemove.On(c, p.refuseUnapplied), journal.Removing.On(c, onRemoving),
+		journal.Clone.On(c, p.onClone), journal.Forking.On(c, p.onForking), journal.MayRemove.On(c, p.refuseUnapplied), journal.Removing.On(c, p.onRemoving),
 		prompt.Sections.Add(c, "repo", describe),
-		api.AddRoute(c, "apply", "Bring the work of a job's clone into a repository, as a branch", api.Local, p.apply),
+		api.AddRoute(c, "work", "Pack the work in a job's clone as a git commit", api.Write, p.work),
+		api.AddRoute(c, "applied", "Record that a job's work is on a branch", api.Write, p.receive),
 	)
 }, checkpoint.Key, store.Key, journal.Key)
 
@@ -72,15 +71,10 @@ func (p plugin) limit(ctx context.Context) (context.Context, context.CancelFunc)
 func environ(given []string, s session.Settings) []string {
 	if given != nil {
 		return given
+	} else if s.Pooled {
+		return os.Environ()
 	}
 	return append(os.Environ(), "HOME="+s.UserHome, "PATH="+s.Path)
-}
-
-// Over HTTP, a user's name with no password is often a token.
-var httpUser, password = regexp.MustCompile(`(?i)(https?://)[^/]*@`), regexp.MustCompile(`(://[^/:@]*):[^/]*@`)
-
-func withoutSecrets(text string) string {
-	return password.ReplaceAllString(httpUser.ReplaceAllString(text, "$1"), "$1@")
 }
 
 func (p plugin) onClone(ctx context.Context, c journal.Cloning, _ kernel.Next[journal.Cloning, session.Settings]) (session.Settings, error) {
@@ -94,12 +88,12 @@ func (p plugin) onClone(ctx context.Context, c journal.Cloning, _ kernel.Next[jo
 			source = top
 		}
 	}
-	s.Repo = withoutSecrets(source)
-	err := p.place(s.Workspace, func(draft string) error {
+	s.Repo = git.WithoutSecrets(source)
+	err := p.checkpoints.Install(s.Workspace, func(draft string) error {
 		clone := git.User(draft, env)
 		// A local clone would share its files, by hard links, with the user's repository.
 		if _, err := clone.Output(ctx, "clone", "--quiet", "--no-local", "--origin=origin", "--", source, "."); err != nil {
-			return fmt.Errorf("clone %s, with no prompt for credentials: %s", s.Repo, withoutSecrets(err.Error()))
+			return fmt.Errorf("clone %s, with no prompt for credentials: %s", s.Repo, git.WithoutSecrets(err.Error()))
 		}
 		s.Base, _ = clone.Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD") // an empty repository has none
 		s.Author.Name, s.Author.Email = identity(ctx, author)
@@ -124,34 +118,17 @@ func configure(ctx context.Context, clone git.Git, s session.Settings) error {
 		[]string{"config", "user.name", s.Author.Name}, []string{"config", "user.email", s.Author.Email})
 }
 
-// place fills a draft and then moves it to a clone's path, in place of whatever a crash left there.
-func (p plugin) place(path string, fill func(draft string) error) error {
-	draft, err := p.checkpoints.Scratch()
-	if err != nil {
-		return err
-	}
-	defer home.Discard(draft) //nolint:errcheck // what stays is swept up later
-	if err := fill(draft); err != nil {
-		return err
-	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), home.Discard(path)); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, path); err != nil {
-		return err
-	}
-	return flush(path)
-}
-
 // onForking gives a fork the original's objects, and the files and branches of its checkpoint.
 func (p plugin) onForking(ctx context.Context, fork journal.Fork) error {
 	s := fork.Settings
 	if s.Repo == "" {
 		return nil
+	} else if s.Pooled { // its log names the copy that its worker will fetch
+		return p.markApplied(ctx, fork.ID, snapshot.ID(fork.Tree))
 	}
 	ctx, cancel := p.limit(ctx)
 	defer cancel()
-	err := p.place(s.Workspace, func(draft string) error {
+	err := p.checkpoints.Install(s.Workspace, func(draft string) error {
 		clone := git.Plain(draft)
 		if err := copyHistory(ctx, fork.From.Settings, draft); err != nil {
 			return err
@@ -167,8 +144,8 @@ func (p plugin) onForking(ctx context.Context, fork journal.Fork) error {
 		}
 		return p.copyFiles(ctx, fork.From, snapshot.ID(fork.Tree), draft) // last, since git may not open what a job has written
 	})
-	if err != nil || fork.Tree == "" {
+	if err != nil {
 		return err
 	}
-	return applied{Trees: []snapshot.ID{snapshot.ID(fork.Tree)}}.save(s)
+	return p.markApplied(ctx, fork.ID, snapshot.ID(fork.Tree))
 }

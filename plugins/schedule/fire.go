@@ -28,7 +28,7 @@ func (s *Schedules) Fire(ctx context.Context, name string, at time.Time) error {
 	job.ID, job.Env, job.Via = id, s.credentials.Secrets(holder(name)).Env, "schedule "+name
 	_, err = s.jobs.Submit(ctx, job) // with no lock held: a clone can take minutes
 	if err == nil {
-		return s.noteError(name, "")
+		return s.noteError(ctx, name, "")
 	} else if ctx.Err() != nil {
 		return err
 	}
@@ -38,39 +38,34 @@ func (s *Schedules) Fire(ctx context.Context, name string, at time.Time) error {
 			Task: job.Prompt, Workspace: cmp.Or(job.Settings.Repo, job.Settings.Workspace), Command: "belay schedule ls",
 		}))
 	}
-	return errors.Join(err, s.noteError(name, err.Error()))
+	return errors.Join(err, s.noteError(ctx, name, err.Error()))
 }
 
 // claim makes a firing the schedule's last job, if it is due.
 func (s *Schedules) claim(ctx context.Context, name, id string) (each client.Schedule, due bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch each, err = s.files.read(name); {
-	case errors.Is(err, errUnknown):
+	each, err = s.change(ctx, name, func(each *client.Schedule) error {
+		if due = !each.Paused; !due || id == each.LastJob {
+			return nil
+		}
+		skipped, err := s.skip(ctx, *each, id)
+		if due = !skipped; due {
+			each.LastJob, each.LastError = id, ""
+		}
+		return err
+	})
+	if errors.Is(err, errUnknown) {
 		return each, false, s.forget(ctx, name)
-	case err != nil || each.Paused:
-		return each, false, err
-	case id == each.LastJob:
-		return each, true, nil
 	}
-	if skipped, err := s.skip(ctx, each, id); skipped || err != nil {
-		return each, false, err
-	}
-	each.LastJob, each.LastError = id, ""
-	return each, true, s.files.write(each)
+	return each, due, err
 }
 
-func (s *Schedules) noteError(name, text string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	each, err := s.files.read(name)
-	if errors.Is(err, errUnknown) || err == nil && each.LastError == text {
-		return nil
-	} else if err != nil {
+func (s *Schedules) noteError(ctx context.Context, name, text string) error {
+	if _, err := s.change(ctx, name, func(each *client.Schedule) error { each.LastError = text; return nil }); !errors.Is(err, errUnknown) {
 		return err
 	}
-	each.LastError = text
-	return s.files.write(each)
+	return nil
 }
 
 // skip reports whether the schedule's last job is unfinished, and if so says in its log that it has cost a firing.

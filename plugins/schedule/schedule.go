@@ -1,4 +1,4 @@
-// Package schedule submits jobs at set times. A file in the home says what each
+// Package schedule submits jobs at set times. A record in the store says what each
 // schedule is, and a Temporal Schedule, which holds only its name and times, fires it.
 package schedule
 
@@ -29,7 +29,7 @@ var Key = kernel.NewKey[*Schedules]("schedules")
 var Plugin = kernel.Define("schedules", kernel.NoConfig{}, func(c *kernel.Context, _ kernel.NoConfig) error {
 	h := host.Key.Use(c)
 	s := &Schedules{
-		files: files(h.Home.Path("schedules")), jobs: api.SubmitterKey.Use(c), journal: journal.Key.Use(c), credentials: credentials.Key.Use(c),
+		table: store.Table[client.Schedule]{Records: store.Key.Use(c), Kind: "schedule"}, jobs: api.SubmitterKey.Use(c), journal: journal.Key.Use(c), credentials: credentials.Key.Use(c),
 		clock: clock{relay.TemporalKey.Use(c).Client.ScheduleClient(), workflows.Queue(store.Key.Use(c).ID())}, ready: h.Ready,
 		scope: c.Scope(),
 	}
@@ -47,9 +47,9 @@ var Plugin = kernel.Define("schedules", kernel.NoConfig{}, func(c *kernel.Contex
 		}))
 }, host.Key, api.SubmitterKey, journal.Key, credentials.Key, relay.TemporalKey, store.Key).Fixed("it holds the schedules")
 
-// Schedules are a home's schedules.
+// Schedules are a store's schedules.
 type Schedules struct {
-	files       files
+	table       store.Table[client.Schedule]
 	clock       clock
 	jobs        api.Submitter
 	journal     *journal.Journal
@@ -57,24 +57,46 @@ type Schedules struct {
 	ready       <-chan struct{}
 	scope       *kernel.Scope
 
-	mu sync.Mutex // held over each change
+	mu sync.Mutex // held over each change that also concerns Temporal
+}
+
+var errUnknown = &client.Error{Code: client.NotFound, Message: "there is no such schedule: `belay schedule ls` lists them"}
+
+// change edits a schedule's record, and returns what that left.
+func (s *Schedules) change(ctx context.Context, name string, edit func(*client.Schedule) error) (edited client.Schedule, err error) {
+	if !session.ValidID(name) {
+		return edited, errUnknown
+	}
+	err = s.table.Change(ctx, name, func(each *client.Schedule, found bool) (bool, error) {
+		if !found {
+			return false, errUnknown
+		}
+		err := edit(each)
+		edited = *each
+		return true, err
+	})
+	return edited, err
+}
+
+func (s *Schedules) read(ctx context.Context, name string) (client.Schedule, error) {
+	return s.change(ctx, name, func(*client.Schedule) error { return nil })
 }
 
 func holder(name string) string { return "schedule/" + name }
 
-// sync makes Temporal agree with the files, after a crash or a move to another Temporal.
+// sync makes Temporal agree with the records, after a crash or a move to another Temporal.
 func (s *Schedules) sync(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all, err := s.files.all()
+	all, err := s.table.All(ctx)
 	for _, each := range all {
 		err = errors.Join(err, s.clock.set(ctx, each))
 	}
 	return err
 }
 
-func (s *Schedules) busy(context.Context, struct{}) (bool, error) {
-	all, err := s.files.all()
+func (s *Schedules) busy(ctx context.Context, _ struct{}) (bool, error) {
+	all, err := s.table.All(ctx)
 	for _, each := range all {
 		if !each.Paused {
 			return true, err
@@ -93,7 +115,7 @@ func (s *Schedules) add(r *http.Request, in client.Schedule) (client.Schedule, e
 	if _, err := time.LoadLocation(in.Zone); err != nil || in.Zone == "Local" {
 		return in, journal.Invalidf("unknown time zone %q: give one such as Europe/Paris or UTC", in.Zone)
 	}
-	if old, err := s.files.read(in.Name); err == nil && old.Job.Input == in.Job.Input {
+	if old, err := s.read(ctx, in.Name); err == nil && old.Job.Input == in.Job.Input {
 		return s.describe(ctx, old)
 	} else if !errors.Is(err, errUnknown) {
 		return in, cmp.Or(err, error(&client.Error{Code: client.Conflict, Message: "there is already a schedule named " + in.Name + ": remove it first"}))
@@ -105,7 +127,7 @@ func (s *Schedules) add(r *http.Request, in client.Schedule) (client.Schedule, e
 	secrets := credentials.Secrets{Env: job.Env}
 	job.Env = nil
 	added := client.Schedule{Name: in.Name, Cron: in.Cron, Zone: in.Zone, Job: job}
-	// The file comes last. Until it is there, a firing only removes what came before.
+	// The record comes last. Until it is there, a firing only removes what came before.
 	if err = errors.Join(s.clock.remove(ctx, added.Name), s.clock.set(ctx, added)); err == nil {
 		added, err = s.describe(ctx, added)
 	}
@@ -116,7 +138,7 @@ func (s *Schedules) add(r *http.Request, in client.Schedule) (client.Schedule, e
 		err = s.credentials.Hold(holder(added.Name), secrets)
 	}
 	if err == nil {
-		err = s.files.write(added)
+		err = s.table.Change(ctx, added.Name, func(each *client.Schedule, _ bool) (bool, error) { *each = added; return true, nil })
 	}
 	if err != nil {
 		_ = s.forget(ctx, added.Name)
@@ -134,7 +156,7 @@ func (s *Schedules) describe(ctx context.Context, each client.Schedule) (_ clien
 func (s *Schedules) list(r *http.Request, _ struct{}) ([]client.Schedule, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all, err := s.files.all()
+	all, err := s.table.All(r.Context())
 	for i := 0; i < len(all) && err == nil; i++ {
 		all[i], err = s.describe(r.Context(), all[i])
 	}
@@ -144,12 +166,8 @@ func (s *Schedules) list(r *http.Request, _ struct{}) ([]client.Schedule, error)
 func (s *Schedules) pause(r *http.Request, in client.Schedule) (client.Schedule, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	each, err := s.files.read(in.Name)
+	each, err := s.change(r.Context(), in.Name, func(each *client.Schedule) error { each.Paused = in.Paused; return nil })
 	if err != nil {
-		return each, err
-	}
-	each.Paused = in.Paused
-	if err := s.files.write(each); err != nil {
 		return each, err
 	}
 	if err := s.clock.set(r.Context(), each); err != nil {
@@ -161,12 +179,12 @@ func (s *Schedules) pause(r *http.Request, in client.Schedule) (client.Schedule,
 func (s *Schedules) remove(r *http.Request, in client.Schedule) (struct{}, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, err := s.files.read(in.Name); errors.Is(err, errUnknown) {
+	if _, err := s.read(r.Context(), in.Name); errors.Is(err, errUnknown) {
 		return struct{}{}, err
 	}
 	return struct{}{}, s.forget(r.Context(), in.Name)
 }
 
 func (s *Schedules) forget(ctx context.Context, name string) error {
-	return errors.Join(s.files.remove(name), s.credentials.Hold(holder(name), credentials.Secrets{}), s.clock.remove(ctx, name))
+	return errors.Join(s.table.Delete(ctx, name), s.credentials.Hold(holder(name), credentials.Secrets{}), s.clock.remove(ctx, name))
 }

@@ -19,7 +19,11 @@ func (s *Shell) onAdmit(ctx context.Context, sub journal.Submission, next kernel
 	if err != nil {
 		return settings, err
 	}
-	if err := s.checkPaths(settings); err != nil {
+	if _, known := Providers.Find(s.plugin.Scope(), settings.Sandbox); settings.Pooled && settings.HomeID == "" {
+		if known || cmp.Or(settings.Sandbox, session.SandboxAuto) == session.SandboxAuto {
+			return settings, nil // its worker has the sandboxes
+		}
+	} else if err := s.checkPaths(settings); err != nil {
 		return settings, err
 	}
 	return s.choose(ctx, settings)

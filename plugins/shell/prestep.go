@@ -20,10 +20,14 @@ import (
 	"github.com/belay-harness/belay/session"
 )
 
-// onPreStep gets the sandbox ready before a turn's first step.
+// onPreStep gets the sandbox ready before a turn's first step, and before the first on a new worker.
 func (s *Shell) onPreStep(ctx context.Context, entry agent.Entry, next agent.NextPreStep) (agent.Admission, error) {
 	admission, err := next(ctx, entry)
-	if err != nil || entry.Step != 1 || admission.Reject != "" || len(admission.Messages) == 0 {
+	if err != nil || admission.Reject != "" || entry.Step == 1 && len(admission.Messages) == 0 {
+		return admission, err
+	}
+	due := entry.Step == 1
+	if err := entry.Job.Read(ctx, func(s *session.State) { due = due || s.Saves.Arrived }); err != nil || !due {
 		return admission, err
 	}
 	job := entry.Job

@@ -85,12 +85,13 @@ var Keeper = kernel.Define("sandboxes", kernel.NoConfig{}, func(c *kernel.Contex
 	return errors.Join(
 		c.Defer(s.detach), c.Defer(func() error { stop(); s.watchers.wg.Wait(); return nil }),
 		host.Busy.On(c, func(context.Context, struct{}) (bool, error) { return s.watchers.any(), nil }),
-		journal.Removing.On(c, s.onRemoving),
+		journal.Removing.On(c, func(ctx context.Context, job session.Summary) error { return s.vacate(ctx, job.ID) }),
+		journal.Vacating.On(c, s.vacate),
 		c.Go(s.tend), c.Go(s.warm),
 		keeperKey.Provide(c, s),
 		tools.Result.On(c, s.onResult),
 		s.journal.Subscribe(c, journal.Subscription{
-			Topic: "shell",
+			Topic: "shell", Local: true,
 			Wants: journal.Finishes,
 			Deliver: func(ctx context.Context, job string, _ session.Event) error {
 				s.review(ctx, job)

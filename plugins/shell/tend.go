@@ -54,6 +54,9 @@ func (s *Shell) review(ctx context.Context, job string) {
 		if err != nil {
 			return err
 		}
+		if summary.Settings.Pooled && summary.Settings.HomeID != s.host.HomeID { // one in the queue may come back to its $HOME
+			return s.clear(ctx, p, summary.Settings.HomeID != "")
+		}
 		config := s.config(summary.Settings)
 		over := summary.Status.Finished() && (summary.Processes == 0 || !lingers(summary) || time.Since(summary.Updated) >= config.Linger)
 		if summary.Processes > 0 {
@@ -85,8 +88,15 @@ func (s *Shell) tendProcesses(ctx context.Context, id string, over bool) error {
 	return s.watchAll(ctx, job)
 }
 
-func (s *Shell) onRemoving(ctx context.Context, job session.Summary) error {
-	return s.visit(ctx, job.ID, func(p *place) error { return s.clear(ctx, p, true) })
+// vacate leaves nothing of a job, and has its settings read again if it comes back.
+func (s *Shell) vacate(ctx context.Context, job string) error {
+	return s.visit(ctx, job, func(p *place) error {
+		if err := s.clear(ctx, p, true); err != nil {
+			return err
+		}
+		p.live = nil
+		return nil
+	})
 }
 
 // summary counts a job that has been removed as one that finished long ago.

@@ -22,6 +22,9 @@ type ledger struct {
 }
 
 func (l *ledger) today(ctx context.Context, job string, day session.Day) (total float64, err error) {
+	if shared, is := l.store.(store.Shared); is { // other processes' jobs are never heard from
+		return shared.Spent(ctx, time.Now().UTC().Format(time.DateOnly))
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if date := time.Now().UTC().Format(time.DateOnly); date != l.date {

@@ -86,7 +86,7 @@ func (k compactor) ask(ctx context.Context, c conversation, model *string, text 
 		if err := agent.Spending.Run(ctx, c.Scope, c.Job); err != nil {
 			return llm.Reply{}, err
 		}
-		reply, err := provider.Stream(ctx, req, func(llm.Delta) {})
+		reply, err := llm.Send(ctx, c.Job, provider, req, func(llm.Delta) {})
 		failure, failed := errors.AsType[*llm.Failure](err)
 		if !failed || failure.Kind == llm.Overflow {
 			llm.Price(c.Scope, req, &reply)

@@ -106,8 +106,7 @@ func (l *loop) step(ctx context.Context, m moment) error {
 	entry := agent.Entry{Job: m.Job, StepKey: start.StepKey}
 	for _, item := range m.claimable {
 		start.Claims = append(start.Claims, item.Seq)
-		remark := item.Via == session.ViaLoop || item.Via == session.ViaProcess
-		entry.Messages = append(entry.Messages, session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}, Remark: remark})
+		entry.Messages = append(entry.Messages, session.UserMessage{Text: item.Text, Sources: []int64{item.Seq}, Remark: item.Remark()})
 	}
 	opening := func(messages []session.UserMessage) []session.Data {
 		data := append(m.closing(), start)

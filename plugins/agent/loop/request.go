@@ -52,7 +52,7 @@ func (l *loop) request(ctx context.Context, m moment, opening []session.Data) er
 
 	streaming, chunks := streamChunks(ctx, m.Job, attempt)
 	var reply llm.Reply
-	err = kernel.Contain(func() (err error) { reply, err = provider.Stream(streaming, req, chunks.add); return err })
+	err = kernel.Contain(func() (err error) { reply, err = llm.Send(streaming, m.Job, provider, req, chunks.add); return err })
 	overtaken := chunks.close()
 	switch {
 	case err == nil:

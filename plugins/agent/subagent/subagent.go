@@ -99,7 +99,7 @@ func (p plugin) plan(ctx context.Context, call *tools.Call, args arguments) (too
 }
 
 func (p plugin) run(ctx context.Context, call *tools.Call, args arguments) (session.Outcome, error) {
-	if err := call.Begin(ctx, session.Intent{}); err != nil {
+	if err := call.Begin(ctx, session.Intent{Delegates: true}); err != nil {
 		return session.Outcome{}, err
 	}
 	return p.follow(ctx, call, args)
@@ -114,6 +114,9 @@ func (p plugin) follow(ctx context.Context, call *tools.Call, args arguments) (s
 	child, err := p.journal.Job(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		child, err = p.create(ctx, id, call, args)
+	}
+	if err == nil {
+		err = bring(ctx, call.Job, child)
 	}
 	if err != nil {
 		return session.Outcome{}, err
@@ -170,6 +173,16 @@ func (p plugin) create(ctx context.Context, id string, call *tools.Call, args ar
 	return p.journal.Job(ctx, id)
 }
 
+// bring moves a subagent to the worker that its parent has moved to.
+func bring(ctx context.Context, parent, child *journal.Job) error {
+	return child.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		if !s.Open() || s.Settings.Lease >= parent.Settings.Lease {
+			return nil, nil
+		}
+		return s.Move(parent.Settings), nil
+	})
+}
+
 func summary(ctx context.Context, job *journal.Job) (now session.Summary, err error) {
 	err = job.Read(ctx, func(s *session.State) { now = s.Summary() })
 	return now, err
@@ -202,7 +215,7 @@ func (p plugin) abort(ctx context.Context, call *tools.Call, _ arguments) (sessi
 	}
 	grown, stop := p.journal.Watch(id)
 	defer stop()
-	err = passOn(ctx, child, &session.CancelRequested{Origin: session.Origin{Input: "cancel", By: call.Job.ID, Via: session.ViaParent}})
+	err = cmp.Or(bring(ctx, call.Job, child), passOn(ctx, child, &session.CancelRequested{Origin: session.Origin{Input: "cancel", By: call.Job.ID, Via: session.ViaParent}}))
 	for patience := time.After(cancelPatience); err == nil; {
 		var now session.Summary
 		if now, err = summary(ctx, child); err == nil && now.Status.Finished() {

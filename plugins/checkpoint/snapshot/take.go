@@ -23,10 +23,12 @@ import (
 
 // Source is a directory to take a snapshot of. A limit of 0 is none.
 type Source struct {
-	Root    string   // absolute, with symlinks resolved
-	Hidden  []string // paths to skip
-	Refs    bool     // also store what the root's .git has checked out and staged, and its branches
-	Tracked []ID     // snapshots whose paths are stored even if they are now ignored
+	Root       string   // absolute, with symlinks resolved
+	Hidden     []string // paths to skip
+	Refs       bool     // also store what the root's .git has checked out and staged, and its branches
+	Tracked    []ID     // snapshots whose paths are stored even if they are now ignored
+	Everything bool     // store .git and what is ignored too
+	Last       ID       // an earlier snapshot of it, for a store that does not remember one
 
 	MaxFiles     int   // past this or MaxBytes, the snapshot fails before it has read a file
 	MaxBytes     int64 // of all files together
@@ -69,18 +71,9 @@ func (s *Store) Take(ctx context.Context, owner string, source Source) (Taken, e
 	if err != nil {
 		return Taken{}, err
 	}
-	err = s.atomically(func() error {
-		latest, err := s.ids("SELECT tree FROM latest WHERE root = ?", source.Root)
-		if err != nil {
-			return err
-		}
-		if t.Tree, err = t.keep(ctx, root, source.Root, nodes, cmp.Or(latest...)); err == nil && t.Tree != cmp.Or(latest...) {
-			_, err = s.db.Exec("REPLACE INTO latest VALUES (?, ?)", source.Root, string(t.Tree))
-		}
-		if err == nil {
-			_, err = s.db.Exec("INSERT OR IGNORE INTO pins VALUES (?, ?)", owner, string(t.Tree))
-		}
-		return err
+	err = s.commit(owner, source, func(last ID) (_ ID, err error) {
+		t.Tree, err = t.keep(ctx, root, source.Root, nodes, last)
+		return t.Tree, err
 	})
 	return t.Taken, err
 }
@@ -163,7 +156,7 @@ func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int
 		if ownGit {
 			below = rules{inGit: true}
 		}
-		wanted := !below.trackedOnly
+		wanted := !below.trackedOnly || t.Everything
 		if !wanted {
 			var failure error
 			if wanted, failure = t.tracks(r.index, child, n.Entry); failure != nil {
@@ -171,7 +164,7 @@ func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int
 			}
 		}
 		switch {
-		case strings.EqualFold(name, ".git") && !ownGit, r.inGit && depth == 1 && !slices.Contains(refs, name),
+		case strings.EqualFold(name, ".git") && !ownGit && !t.Everything, r.inGit && depth == 1 && !slices.Contains(refs, name),
 			slices.Contains(t.Hidden, child), !wanted:
 			n.Kind = Skipped
 		case err != nil || depth > maxDepth || n.Kind == File && stat.Size > cmp.Or(t.MaxFileBytes, largest):
@@ -240,7 +233,7 @@ func (t *taker) keep(ctx context.Context, d dir, path string, nodes []node, last
 		default:
 			var data []byte
 			if data, unreadable = t.content(d, n.Entry); unreadable == nil {
-				n.ID, err = t.store.write(data)
+				n.ID, err = t.store.write(data, old.ID)
 			}
 		}
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
@@ -256,7 +249,7 @@ func (t *taker) keep(ctx context.Context, d dir, path string, nodes []node, last
 	if last != "" && slices.Equal(entries, known) {
 		return last, nil
 	}
-	return t.store.write(encode(entries))
+	return t.store.write(encode(entries), last)
 }
 
 func (t *taker) content(d dir, e Entry) ([]byte, error) {

@@ -56,7 +56,7 @@ func (t tool) run(ctx context.Context, call *tools.Call, args arguments) (sessio
 			functions = append(functions, tool.Spec.Name)
 		}
 	}
-	if err := call.Begin(ctx, session.Intent{Functions: functions}); err != nil {
+	if err := call.Begin(ctx, session.Intent{Delegates: true, Functions: functions}); err != nil {
 		return session.Outcome{}, err
 	}
 	return t.replay(ctx, call, args)

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package repo
+package checkpoint
 
 import "golang.org/x/sys/unix"
 

@@ -1,0 +1,84 @@
+package snapshot
+
+import (
+	"context"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/klauspost/compress/s2"
+
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
+)
+
+// batchBytes is how much is sent to the store at once.
+const batchBytes = 4 << 20
+
+// directories spares each snapshot from fetching the last one's. An id stands for its content, so none goes stale.
+var directories = sync.OnceValue(func() *lru.Cache[ID, []byte] {
+	cache, _ := lru.New[ID, []byte](30_000) // it fails only for a size below 1
+	return cache
+})
+
+// shared is one job's snapshots, in the store of a cluster.
+type shared struct {
+	ctx     context.Context
+	objects store.Objects
+	job     string
+	leave   func()
+
+	batch []store.Object
+	bytes int
+}
+
+// OpenShared waits for a job's snapshots in a shared store. They can be used for as long as ctx lasts.
+func OpenShared(ctx context.Context, objects store.Objects, job string) (*Store, error) {
+	leave, err := turns.Take(ctx, job)
+	return &Store{&shared{ctx: ctx, objects: objects, job: job, leave: leave}}, err
+}
+
+func (s *shared) Close() { s.leave() }
+
+func (s *shared) Share(from, to string) error { return s.objects.CopyObjects(s.ctx, from, to) }
+
+func (*shared) Release(string) error { return nil } // they go with the job
+
+func (s *shared) put(id ID, data []byte) error {
+	s.batch = append(s.batch, store.Object{ID: string(id), Data: s2.Encode(nil, data)})
+	if s.bytes += len(data) + 100; s.bytes < batchBytes {
+		return nil
+	}
+	return s.flush()
+}
+
+func (s *shared) flush() error {
+	batch := s.batch
+	if s.batch, s.bytes = nil, 0; len(batch) == 0 {
+		return nil
+	}
+	if err := s.objects.PutObjects(s.ctx, s.job, batch); err != nil {
+		return &journal.StoreError{Err: err}
+	}
+	return nil
+}
+
+func (s *shared) get(id ID, directory bool) ([]byte, error) {
+	if data, found := directories().Get(id); found {
+		return data, nil
+	}
+	data, err := s.objects.Object(s.ctx, s.job, string(id))
+	if err != nil {
+		return nil, &journal.StoreError{Err: err}
+	}
+	if data, err = s2.Decode(nil, data); err == nil && directory {
+		directories().Add(id, data)
+	}
+	return data, err
+}
+
+func (s *shared) commit(_ string, source Source, keep func(last ID) (ID, error)) error {
+	if _, err := keep(source.Last); err != nil {
+		return err
+	}
+	return s.flush()
+}

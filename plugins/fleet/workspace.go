@@ -1,0 +1,190 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-harness/belay/internal/bounds"
+	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
+	"github.com/belay-harness/belay/session"
+)
+
+func (f *fleet) clone(job string) string { return bounds.Clone(f.host.Home, job) }
+
+// A job's mark says what its clone and sandboxes on this worker are good for: the number of
+// a lease, or the tree that the job was saved as when this worker gave it up.
+func (f *fleet) markPath(job string) string { return f.host.Home.Path("leases", job) }
+
+func (f *fleet) mark(job string) string {
+	text, _ := os.ReadFile(f.markPath(job)) // with none, the workspace is fetched again
+	return string(text)
+}
+
+func (f *fleet) setMark(job, text string) error {
+	return cmp.Or(os.MkdirAll(f.markPath(""), 0o700), home.WriteFile(f.markPath(job), []byte(text)))
+}
+
+// occupy lets a step or a call begin, once this worker has the job's workspace as its log describes it.
+func (f *fleet) occupy(ctx context.Context, job *journal.Job) error {
+	var now session.State
+	err := job.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		if now = (session.State{Cancelling: s.Cancelling, Saves: s.Saves}); s.Waiting != "" && s.Step.Attempt == 0 {
+			return []session.Data{&session.Waiting{}}, nil
+		}
+		return nil, nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case f.draining.Load() && !now.Cancelling:
+		return journal.ErrElsewhere
+	case !job.Settings.Pooled || now.Cancelling && now.Saves.Tree == "" && job.Settings.Parent == "":
+		return nil
+	}
+	leave, err := f.workspaces.Take(ctx, job.ID)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	lease, mark := strconv.FormatInt(job.Settings.Lease, 10), f.mark(job.ID)
+	_, missing := os.Stat(job.Settings.Workspace)
+	switch {
+	case job.Settings.Parent != "":
+		if err := f.followParent(ctx, job, lease); err != nil || mark == lease {
+			return err
+		}
+		err = journal.Vacating.Run(ctx, f.scope, job.ID)
+	case missing == nil && mark == lease:
+		return nil
+	case missing != nil || mark == "" || mark != now.Saves.Tree:
+		err = f.fetch(ctx, job)
+	}
+	if err != nil {
+		return err
+	}
+	return f.setMark(job.ID, lease)
+}
+
+// followParent holds a subagent back if the job at the top has moved, or has yet to get its workspace here.
+func (f *fleet) followParent(ctx context.Context, job *journal.Job, lease string) error {
+	top, err := f.journal.Job(ctx, job.Settings.Top)
+	if err == nil && (top.Settings.Lease != job.Settings.Lease || f.mark(top.ID) != lease) {
+		return journal.ErrElsewhere
+	}
+	return err
+}
+
+// fetch replaces whatever this worker has of a job with the store's copy or, the first time, with a new clone.
+func (f *fleet) fetch(ctx context.Context, job *journal.Job) error {
+	var saved, lost bool
+	err := job.Update(ctx, func(s *session.State) ([]session.Data, error) {
+		if s.Settings.Lease != job.Settings.Lease {
+			return nil, journal.ErrElsewhere
+		}
+		saved = s.Saves.Tree != ""
+		// The worker has kept its lease and lost its files, which the model must hear of as of any other move.
+		if lost = s.Unsaved() || !s.Saves.Arrived && len(s.AtWork()) > 0; lost {
+			return s.Move(s.Settings), nil
+		}
+		return nil, nil
+	})
+	if err != nil || lost {
+		return cmp.Or(err, journal.ErrElsewhere)
+	}
+	checkpoints, err := f.checkpoints()
+	if err == nil {
+		err = f.vacate(ctx, job.ID)
+	}
+	if err != nil {
+		return err
+	}
+	if saved {
+		err = checkpoints.Install(job.Settings.Workspace, func(draft string) error { return checkpoints.Fetch(ctx, job, draft) })
+	} else {
+		var cloned session.Settings
+		if cloned, err = journal.MakeClone(ctx, job.Scope, journal.Cloning{Settings: job.Settings}); err == nil {
+			_, err = checkpoints.Save(ctx, job, session.Saved{Base: cloned.Base, Author: cloned.Author})
+		}
+	}
+	if err == nil || ctx.Err() != nil || errors.As(err, new(*journal.StoreError)) {
+		return err
+	}
+	return &session.Paused{Cause: session.NoWorkspace, Reason: fmt.Sprintf("the worker %s cannot make its workspace (%v): mend that, then resume the job", f.Name, err)}
+}
+
+// save copies the workspace to the store before the model is asked again, if a call may have changed it.
+func (f *fleet) save(ctx context.Context, job *journal.Job) error {
+	var due bool
+	if err := job.Read(ctx, func(s *session.State) { due = s.Settings.Pooled && s.Unsaved() }); err != nil || !due {
+		return err
+	}
+	top, err := job.Top(ctx)
+	if err != nil {
+		return err
+	}
+	checkpoints, err := f.checkpoints()
+	if err != nil || f.mark(top.ID) != strconv.FormatInt(job.Settings.Lease, 10) { // what is here is not the workspace
+		return err
+	}
+	var saved session.Saved
+	if top != job {
+		saved.By = job.ID
+	}
+	omitted, err := checkpoints.Save(ctx, top, saved)
+	switch {
+	case ctx.Err() != nil || errors.As(err, new(*journal.StoreError)):
+		return cmp.Or(err, ctx.Err())
+	case err != nil: // its calls stay unsaved, so the model would hear of them
+		return job.Warn(ctx, fmt.Sprintf("The workspace cannot be saved, so if this worker is lost, so are the job's changes from here on: %v", err))
+	case len(omitted) > 0:
+		err = job.Warn(ctx, fmt.Sprintf("These are too large to save or cannot be read, and would be lost with this worker: %.300s", strings.Join(omitted, ", ")))
+	}
+	if err == nil && top != job {
+		err = job.Append(ctx, &session.Saved{})
+	}
+	return err
+}
+
+// vacate stops a job's sandboxes, and removes its files from this worker. The mark goes first, so that half of them count for nothing.
+func (f *fleet) vacate(ctx context.Context, job string) error {
+	if err := cmp.Or(f.setMark(job, ""), journal.Vacating.Run(ctx, f.scope, job), home.Discard(f.clone(job))); err != nil {
+		return err
+	}
+	return os.Remove(f.markPath(job))
+}
+
+// tidy vacates the jobs that have gone to other workers, been removed, or long since finished.
+func (f *fleet) tidy(ctx context.Context) (err error) {
+	marks, _ := os.ReadDir(f.markPath("")) // a new worker has none
+	for _, mark := range marks {
+		if session.ValidID(mark.Name()) {
+			err = errors.Join(err, f.tidyAway(ctx, mark.Name()))
+		}
+	}
+	return err
+}
+
+func (f *fleet) tidyAway(ctx context.Context, id string) error {
+	leave, err := f.workspaces.Take(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	job, err := f.store.Job(ctx, id)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	holder := job.Settings.HomeID
+	if err != nil || holder != "" && holder != f.host.HomeID || (job.AtRest() || holder == "") && time.Since(job.Updated) > f.Keep {
+		return f.vacate(ctx, id)
+	}
+	return nil
+}
