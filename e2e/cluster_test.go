@@ -64,8 +64,8 @@ func TestAClusterTakesTheSameCommands(t *testing.T) {
 	}
 	testkit.Eventually(t, "the worker has removed their clones", func() bool { return len(worker.clones()) == 0 })
 
-	f.belay("run", "--repo", f.origin+".none", "true").exits(3, "cannot make its workspace")
-	f.belay("schedule", "add", "often", "--cron", "@every 1s", "--repo", f.origin, "echo fired").exits(0)
+	f.belay("run", "--repo", "file://"+f.origin+".none", "true").exits(3, "cannot make its workspace")
+	f.belay("schedule", "add", "--name", "often", "--cron", "@every 1s", "--repo", f.origin, "echo fired").exits(0)
 	testkit.Eventually(t, "the schedule has run a job", func() bool {
 		return slices.ContainsFunc(f.seen(), func(req scripted.Request) bool { return req.Last().Text == "fired\n" })
 	})

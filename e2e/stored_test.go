@@ -67,7 +67,7 @@ func saveHome(t *testing.T, store string) {
 
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	for _, pattern := range []string{"belay.db*", "logs/store.json", "logs/jobs/*/*", "temporal/temporal.db*", "checkpoints/*.db", "credentials", "id", "last-temporal", "*.yaml"} {
+	for _, pattern := range []string{"belay.db*", "logs/*.json", "logs/jobs/*/*", "temporal/temporal.db*", "checkpoints/*.db", "credentials", "id", "last-temporal", "*.yaml"} {
 		names, _ := fs.Glob(os.DirFS(string(r.home)), pattern)
 		for _, name := range names {
 			content, err := os.ReadFile(r.home.Path(name))

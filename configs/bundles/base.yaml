@@ -112,3 +112,4 @@ patch:
       - {id: hooks, name: hooks}
       - {id: policy, name: policy}
       - {id: ask, name: tool-ask}
+      - {id: code, name: code-goja}

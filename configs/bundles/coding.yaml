@@ -16,7 +16,6 @@ patch:
       - {id: search, name: tool-search}
       - {id: web, name: web-http}
       - {id: web-fetch, name: tool-fetch}
-      - {id: code, name: code-goja}
       - {id: todo, name: tool-todo}
       - {id: mcp-workspace, name: mcp-workspace}
       - {id: skills, name: skills}

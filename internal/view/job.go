@@ -100,6 +100,9 @@ func Confinement(s session.Settings) string {
 
 // Heading is the line that says what a job runs on.
 func (p Palette) Heading(id string, s session.Settings) string {
+	if s.Pooled && s.Worker == "" {
+		return p.paint(dim, fmt.Sprintf("job %s · %s · in the cluster's queue", id, Safe(s.Repo))) + "\n"
+	}
 	return p.paint(dim, fmt.Sprintf("job %s · %s · %s · %s", id, Safe(s.Model), Confinement(s), Safe(s.Workspace))+Limits(" · budget ", s.Budget)) + "\n"
 }
 

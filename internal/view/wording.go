@@ -39,6 +39,13 @@ func Remark(data session.Data) string {
 		return "the model is now " + d.Model
 	case *session.Forked:
 		return "forked from job " + d.From
+	case *session.Waiting:
+		return d.Reason
+	case *session.Placed:
+		if s := d.Settings; s.HomeID != "" {
+			return fmt.Sprintf("on the worker %s · %s · %s", s.Worker, s.Model, Confinement(s))
+		}
+		return "its worker is stopping, and it waits for another"
 	case *session.Notice:
 		return d.Text
 	}

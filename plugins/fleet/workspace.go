@@ -153,12 +153,13 @@ func (f *fleet) save(ctx context.Context, job *journal.Job) error {
 	return err
 }
 
-// vacate stops a job's sandboxes, and removes its files from this worker. The mark goes first, so that half of them count for nothing.
+// vacate stops a job's sandboxes, and removes its files from this worker. It leaves a blank
+// mark, and writes that first: whatever a crash or a failed fetch leaves then counts for nothing, and is tidied away.
 func (f *fleet) vacate(ctx context.Context, job string) error {
-	if err := cmp.Or(f.setMark(job, ""), journal.Vacating.Run(ctx, f.scope, job), home.Discard(f.clone(job))); err != nil {
+	if err := f.setMark(job, ""); err != nil {
 		return err
 	}
-	return os.Remove(f.markPath(job))
+	return cmp.Or(journal.Vacating.Run(ctx, f.scope, job), home.Discard(f.clone(job)))
 }
 
 // tidy vacates the jobs that have gone to other workers, been removed, or long since finished.
@@ -184,7 +185,10 @@ func (f *fleet) tidyAway(ctx context.Context, id string) error {
 	}
 	holder := job.Settings.HomeID
 	if err != nil || holder != "" && holder != f.host.HomeID || (job.AtRest() || holder == "") && time.Since(job.Updated) > f.Keep {
-		return f.vacate(ctx, id)
+		if err := f.vacate(ctx, id); err != nil {
+			return err
+		}
+		return os.Remove(f.markPath(id))
 	}
 	return nil
 }

@@ -50,13 +50,13 @@ func compose(t *testing.T, homePatch, patch string) (string, error) {
 			return nil
 		})
 	}
-	composed, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second"), plugin("prompt"), plugin("loop-rounds")})
+	composed, err := profile.Compose(profile.Source{Home: h, Profile: "mine", Patches: []string{h.Path("extra.yaml")}}, []kernel.Plugin{plugin("first"), plugin("second"), plugin("prompt"), plugin("loop-rounds"), plugin("tool-run-code")})
 	if err != nil {
 		return "", errors.New(strings.TrimPrefix(err.Error(), string(h)+"/"))
 	}
 	tree := kernel.New(func(err error) { t.Error(err) })
 	tree.Mount(tree.Root(), profile.Mountable(composed.Rows)...)
-	return strings.Join(ran[:len(ran)-2], " "), nil // the last two are in shipped presets
+	return strings.Join(ran[:len(ran)-3], " "), nil // the last three are in shipped presets
 }
 
 func TestLaterPatchesWin(t *testing.T) {
