@@ -24,6 +24,12 @@ func Text(creds credentials.Credentials, job, text string) string {
 	return known(creds, job).hide(text)
 }
 
+// SoFar is [Text] for output that is still being written, and so may end in the middle of a secret.
+func SoFar(creds credentials.Credentials, job, text string) string {
+	all := known(creds, job)
+	return all.hideEnd(all.hide(text))
+}
+
 type redactor struct{ credentials credentials.Credentials }
 
 // asking redacts a diff, which has the lines of the file around the change.

@@ -59,16 +59,25 @@ func (all secrets) hide(text string) string {
 	if at == nil {
 		return text
 	}
-	head, tail := text[:at[0]], text[at[1]:] // the cut may have gone through a secret
+	tail := text[at[1]:] // the cut may have gone through a secret
 	for _, s := range all {
 		for n := len(s.value) - 1; n >= shortest; n-- {
-			if rest, found := strings.CutSuffix(head, s.value[:n]); found {
-				head = rest + s.mark()
-			}
 			if rest, found := strings.CutPrefix(tail, s.value[len(s.value)-n:]); found {
 				tail = s.mark() + rest
 			}
 		}
 	}
-	return head + text[at[0]:at[1]] + tail
+	return all.hideEnd(text[:at[0]]) + text[at[0]:at[1]] + tail
+}
+
+// hideEnd hides the start of a secret with which a text breaks off.
+func (all secrets) hideEnd(text string) string {
+	for _, s := range all {
+		for n := len(s.value) - 1; n >= shortest; n-- {
+			if rest, found := strings.CutSuffix(text, s.value[:n]); found {
+				text = rest + s.mark()
+			}
+		}
+	}
+	return text
 }
