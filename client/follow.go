@@ -17,7 +17,8 @@ type Update struct {
 	Event *session.Event `json:"event,omitempty"`
 	// Job is where the job stands. It comes whenever the follower has seen every event so far.
 	Job *Job `json:"job,omitempty"`
-	// Trouble is something that holds the daemon up, and that it cannot log, such as a full disk.
+	// Trouble is something that holds the daemon up, and that it cannot log, such as a full disk or,
+	// from [Client.Follow], the loss of a remote server. It lasts until the next update.
 	Trouble string `json:"trouble,omitempty"`
 	// Error ends a stream. [Client.Follow] yields it as an error.
 	Error *Error `json:"error,omitempty"`
@@ -34,14 +35,22 @@ func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[U
 			yield(Update{}, err)
 			return
 		}
+		var told bool
 		err = c.persist(ctx, func(progress func()) error {
-			return c.stream(ctx, fmt.Sprintf("%s/events?after=%d", path, after), func(update Update) bool {
+			err := c.stream(ctx, fmt.Sprintf("%s/events?after=%d", path, after), func(update Update) bool {
 				progress()
-				if update.Event != nil {
+				if told = false; update.Event != nil {
 					after = update.Event.Seq
 				}
 				return yield(update, nil)
 			})
+			// A home's daemon is started again at once, but a server can only be waited for.
+			if _, lost := errors.AsType[*lostError](err); lost && c.Remote() && c.reached.Load() && !told && ctx.Err() == nil {
+				if told = true; !yield(Update{Trouble: "cannot reach Belay at " + c.base + ": trying again"}, nil) {
+					return errEnough
+				}
+			}
+			return err
 		})
 		if !errors.Is(err, errEnough) {
 			yield(Update{}, err)

@@ -209,3 +209,24 @@ func BenchmarkChatJoinsAJobOf10000Steps(b *testing.B) {
 	}
 	reportSpread(b, samples)
 }
+
+func TestChatSaysThatItsServerIsLostAndPausesOnceItIsBack(t *testing.T) {
+	server := newRig(t, steps(bash(gated)))
+	h := server.holder("ada")
+	laptop := &rig{t: t, binary: binary, dir: testkit.Dir(t)}
+	laptop.env = []string{"BELAY_HOME=" + laptop.dir + "/home", "BELAY_URL=" + h.url, "BELAY_TOKEN=" + h.token}
+	c := laptop.console(100, 30, chatting("full-access", "-C", server.dir)...)
+	c.says("go")
+	c.shows("Running")
+	server.awaitFile("runs")
+	server.kill()
+	c.shows("annot reach Belay")
+	c.says("/pause")
+	server.belay("ls").exits(0)
+	c.hides("annot reach Belay")
+	c.shows("ada asked for a pause")
+	server.write("gate", "")
+	c.says("/resume")
+	c.showsOnce("I was told: real-42")
+	server.ranOnce()
+}

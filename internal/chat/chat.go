@@ -57,8 +57,9 @@ type chat struct {
 	joining   bool       // the backlog is being read
 	cut       bool       // and it is not the whole log
 	request   *request
-	answering string // the request that was ready when the text in the editor was begun
-	hint      string // shown until the next key
+	answering string  // the request that was ready when the text in the editor was begun
+	hint      string  // shown until the next key
+	trouble   trouble // shown until the next arrival
 	actions   []action
 	acting    bool
 	ticking   bool
@@ -69,6 +70,7 @@ type chat struct {
 
 type (
 	tick    struct{}
+	trouble string
 	arrival struct {
 		updates []client.Update
 		err     error
@@ -144,6 +146,8 @@ func (c *chat) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		c.editor.insert(msg.Content)
 	case arrival:
 		c.arrive(msg)
+	case trouble:
+		c.trouble = msg
 	case acted:
 		c.finishAction(msg)
 	case tick:
@@ -205,7 +209,9 @@ func (c *chat) join(job client.Job, after int64) {
 	go func() {
 		var batch []client.Update
 		for update, err := range c.Client.Follow(c.ctx, job.ID, after) {
-			if batch = append(batch, update); update.Event == nil {
+			if update.Trouble != "" {
+				c.program.Send(trouble(update.Trouble))
+			} else if batch = append(batch, update); update.Event == nil {
 				c.program.Send(arrival{batch, err})
 				batch = nil
 			}
@@ -214,7 +220,7 @@ func (c *chat) join(job client.Job, after int64) {
 }
 
 func (c *chat) arrive(a arrival) {
-	c.err = a.err
+	c.err, c.trouble = a.err, ""
 	before := c.take()
 	for _, update := range a.updates {
 		switch {
@@ -223,8 +229,6 @@ func (c *chat) arrive(a arrival) {
 		case update.Job != nil:
 			c.job = *update.Job
 			c.ask()
-		default:
-			c.say(c.Warn(view.Safe(update.Trouble)))
 		}
 	}
 	told := c.take()

@@ -77,6 +77,8 @@ func (c *chat) state() string {
 	switch {
 	case c.leaving:
 		return spinner + "Leaving once that is sent" + c.Dim(" · Ctrl-C leaves now")
+	case c.trouble != "":
+		return c.Warn("! " + view.Line(string(c.trouble), 300))
 	case c.request != nil:
 		return join("\n", paused, c.choices())
 	case paused != "":
@@ -94,6 +96,8 @@ func (c *chat) state() string {
 
 func (c *chat) doing() string {
 	switch {
+	case c.job.Reason != "":
+		return view.Line(c.job.Reason, 300)
 	case time.Until(c.retryAt) > 0:
 		return "Waiting to retry"
 	case len(c.calls) > 0:

@@ -199,6 +199,7 @@ func (p Palette) Request(job string, asked session.Asked) string {
 	}
 	field("path", asked.Path)
 	field("where", asked.Where)
+	field("runs", Manner(asked))
 	for _, grant := range asked.Grants {
 		field("gets", string(grant))
 	}

@@ -102,6 +102,9 @@ func (s *Screen) draw() {
 	}
 	if width, _, err := term.GetSize(int(s.file.Fd())); err == nil && width > 10 && !s.midLine {
 		line := fmt.Sprintf("%s %s · %s", Spinner(s.frame), Duration(time.Since(s.since)), spent(s.job))
+		if s.job.Reason != "" {
+			line += " · " + s.job.Reason
+		}
 		s.write(s.paint(dim, Line(line, width-1)), false)
 		s.shown = true
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -71,6 +72,27 @@ func Subject(d *session.ToolCall) string {
 		}
 	}
 	return subject
+}
+
+// Manner says how long a command that awaits approval may run, if its call has a say in that.
+func Manner(asked session.Asked) string {
+	var args struct {
+		Background bool    `json:"background"`
+		Timeout    float64 `json:"timeout"`
+	}
+	if asked.Command == "" || json.Unmarshal(asked.Arguments, &args) != nil {
+		return ""
+	}
+	limit := "for up to " + strconv.FormatFloat(args.Timeout, 'f', -1, 64) + " s"
+	switch {
+	case args.Background && args.Timeout == 0:
+		return "in the background, with no time limit"
+	case args.Background:
+		return "in the background, " + limit
+	case args.Timeout != 0:
+		return limit
+	}
+	return ""
 }
 
 // Output is a result's text, without a command's exit code at its end. It is not escaped.
