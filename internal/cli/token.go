@@ -35,6 +35,7 @@ func tokenCreateCommand() *cobra.Command {
 		daemon, err := in.Daemon(in.ctx)
 		fmt.Println(token.Secret)
 		fmt.Fprintf(os.Stderr, "It is not shown again. Use it as BELAY_TOKEN, with BELAY_URL=%s\n", cmp.Or(daemon.URL, "the address of an API server"))
+		warnOfCleartext(daemon.URL)
 		return err
 	})
 	command.Flags().BoolVar(&wanted.ReadOnly, "read-only", false, "let it see every job, and change nothing")

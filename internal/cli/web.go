@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"runtime"
@@ -29,6 +31,7 @@ func webCommand() *cobra.Command {
 		} else {
 			fmt.Fprintf(os.Stderr, "The link signs one browser in, within 10 minutes. `belay token revoke %s` signs it out.\n", link.Token)
 		}
+		warnOfCleartext(link.URL)
 		if noOpen {
 			return nil
 		}
@@ -37,22 +40,26 @@ func webCommand() *cobra.Command {
 		}
 		return nil
 	})
-	command.Flags().SortFlags = false
 	command.Flags().BoolVar(&noOpen, "no-open", false, "only print the address")
-	command.Flags().StringVarP(&defaults.Settings.Workspace, "directory", "C", ".", "the workspace")
-	jobFlags(command.Flags(), &defaults.Settings)
-	return command
+	return withJobFlags(command, &defaults.Settings)
+}
+
+// warnOfCleartext warns of an address to which a token would cross a network with no TLS.
+func warnOfCleartext(address string) {
+	if u, err := url.Parse(address); err == nil && u.Scheme == "http" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
+		fmt.Fprintf(os.Stderr, "%s has no TLS, so tokens cross the network in the clear: docs/web.md shows how to add it.\n", u.Host)
+	}
 }
 
 // browse starts the user's browser, which outlives this command and its terminal.
-func browse(url string) error {
+func browse(link string) error {
 	opener := os.Getenv("BROWSER")
 	if opener == "" && runtime.GOOS == "darwin" {
 		opener = "open"
 	} else if opener == "" {
 		opener = "xdg-open"
 	}
-	cmd := exec.Command(opener, url)
+	cmd := exec.Command(opener, link)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd.Start()
 }

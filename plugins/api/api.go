@@ -6,6 +6,7 @@ package api
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -37,7 +38,7 @@ type Server interface {
 var Plugin = kernel.Define("api", Config{Listen: "127.0.0.1:0"}, func(c *kernel.Context, config Config) error {
 	a := &api{
 		config: config, scope: c.Scope(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c),
-		credentials: credentials.Key.Use(c), temporal: relay.TemporalKey.Use(c), door: door{last: time.Now()},
+		credentials: credentials.Key.Use(c), temporal: relay.TemporalKey.Use(c), door: door{last: time.Now()}, decoy: rand.Text(),
 	}
 	a.own = a.ownRoutes()
 	if err := a.serveSocket(c); err != nil {
@@ -49,6 +50,8 @@ var Plugin = kernel.Define("api", Config{Listen: "127.0.0.1:0"}, func(c *kernel.
 type api struct {
 	config      Config
 	url         string
+	skipped     int    // see [proof]
+	decoy       string // in place of the hash of a token that there is not
 	scope       *kernel.Scope
 	host        *host.Host
 	store       store.Store
@@ -76,6 +79,7 @@ func (a *api) ownRoutes() []*Route {
 		typed("GET /v1/tokens", "token-list", "List the tokens", Local, a.listTokens),
 		typed("POST /v1/tokens/revoke", "token-revoke", "Revoke a token", Local, a.revokeToken),
 		typed("POST /v1/tokens/redeem", "token-redeem", "Exchange the invitation in a link of `belay web`, sent as the token, for a token", invited, a.redeem),
+		typed("GET /proof", "", "", Browser, a.prove),
 
 		typed("POST /v1/jobs", "submit", "Submit a job; if one has the id, return that", Write, a.submit),
 		typed("POST /v1/fork", "fork", "Make an idle job with a copy of a job's conversation", Write, a.fork),

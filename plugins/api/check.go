@@ -90,6 +90,9 @@ func (a *api) checkEnv(names []string, env client.Env) error {
 		if _, set := env[name]; !set {
 			return journal.Invalidf("--env names %s, which is not set", name)
 		}
+		if name == "BELAY_TOKEN" {
+			return journal.Invalidf("with BELAY_TOKEN a job could approve its own calls: if it needs the API, give it a read-only token under another name")
+		}
 		for _, provider := range llm.Everywhere(a.scope) {
 			if name == provider.Info().KeyVariable {
 				return journal.Invalidf("%s is the key of a model provider, and never enters a sandbox: give the job a key of its own under another name", name)

@@ -76,8 +76,8 @@ func (a *api) bind() (listener net.Listener, err error) {
 		return net.Listen("tcp", a.config.Listen)
 	}
 	own := int(crc32.ChecksumIEEE([]byte(a.host.HomeID)) % ports)
-	for i := range portTries {
-		listener, err = net.Listen("tcp", net.JoinHostPort(name, strconv.Itoa(firstPort+(own+i)%ports)))
+	for a.skipped = range portTries {
+		listener, err = net.Listen("tcp", net.JoinHostPort(name, strconv.Itoa(firstPort+(own+a.skipped)%ports)))
 		if !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}

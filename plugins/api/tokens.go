@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,7 +37,7 @@ type token struct {
 	Hash       []byte // of the secret, which is random enough to need no salt
 	Input      string // of the request that made it
 	Invitation bool   // it has yet to be redeemed
-	Lent       bool   // the credentials hold the variables of the shell that invited it
+	Lent       bool   // its providers' variables are those of the shell that invited it, which the credentials hold
 
 	version int64
 }
@@ -118,8 +120,15 @@ func (a *api) Invite(ctx context.Context, from client.Submission) (client.Token,
 	if session.ValidID(from.By + "." + name) {
 		name = from.By + "." + name
 	}
-	from.Settings.Repo = "" // it may hold a password
-	t, err := a.issue(ctx, token{Invitation: true, Lent: true, Holder: Holder{
+	if err := checkKeepable(from.Settings.Repo); err != nil {
+		return client.Token{}, err
+	}
+	if a.pooling() { // a cluster stores no key: each worker has its own
+		maps.DeleteFunc(from.Env, func(name, _ string) bool {
+			return !slices.Contains(from.Settings.Env, name) || slices.Contains(a.variables(), name)
+		})
+	}
+	t, err := a.issue(ctx, token{Invitation: true, Lent: !a.pooling(), Holder: Holder{
 		Token: client.Token{Name: name, Expires: time.Now().UTC().Add(invitationLasts)}, Defaults: from.Settings,
 	}})
 	if err != nil {

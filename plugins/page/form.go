@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/belay-harness/belay/client"
@@ -19,6 +20,7 @@ type form struct {
 	Presets   []string
 	Modes     []session.Mode
 	Sandboxes []string
+	RepoOnly  bool // this server runs no jobs, so it has no directory to offer
 }
 
 // openForm begins from the settings of the `belay web` that signed the viewer in, so that its rules hold here too.
@@ -27,6 +29,11 @@ func (p *page) openForm(r *http.Request) painter {
 	return func(_ context.Context, c *canvas) (time.Duration, error) {
 		base, err := json.Marshal(client.Submission{Settings: token.Defaults, Sender: client.Sender{Origin: session.Origin{Via: "web"}}})
 		f := form{Settings: token.Defaults, Base: string(base), Modes: session.Modes, Sandboxes: []string{session.SandboxAuto, "os", "docker", session.SandboxNone}}
+		if f.Sandbox != "" && !slices.Contains(f.Sandboxes, f.Sandbox) { // a plugin's
+			f.Sandboxes = append(f.Sandboxes, f.Sandbox)
+		}
+		_, alone := journal.Pool.Find(p.scope)
+		f.RepoOnly = alone == nil && !p.host.Worker
 		for _, preset := range journal.Presets.All(p.scope) {
 			f.Presets = append(f.Presets, preset.Name)
 		}

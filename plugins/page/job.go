@@ -93,6 +93,9 @@ func (v *jobView) readStretch(ctx context.Context, after, until int64) (err erro
 		}
 	}
 	t := &transcript{job: v.ID, seq: min(after, v.Seq)}
+	if v.Settings.Parent != "" {
+		t.job = ""
+	}
 	v.transcript, v.Earlier, v.Later = t, t.seq, 0
 	err = v.page.each(ctx, v.ID, t.seq, end, func(e session.Event) error {
 		if !backwards && t.steps == stepsShown {
@@ -106,11 +109,17 @@ func (v *jobView) readStretch(ctx context.Context, after, until int64) (err erro
 	return err
 }
 
-// peek reads what the running commands have written, and reports whether there is any such command.
+// peek reads what the commands that are running on this machine have written, and reports whether there is any.
 func (v *jobView) peek() (running bool) {
 	for key, i := range v.transcript.calls {
 		c := i.Call
 		if c.Started == nil || c.Started.Sandbox == "" || c.Result != nil || v.Later != 0 {
+			continue
+		}
+		if elsewhere := v.Settings.HomeID != v.page.host.HomeID; elsewhere != c.Elsewhere {
+			c.Elsewhere, i.dirty = elsewhere, true
+		}
+		if c.Elsewhere {
 			continue
 		}
 		commands, err := shell.Key.Find(v.page.scope)
@@ -119,7 +128,7 @@ func (v *jobView) peek() (running bool) {
 		}
 		running = true
 		// The files go once the call has ended, which may be before its result has been read.
-		if text := redact.Text(v.page.credentials, v.ID, commands.Peek(v.ID, c.Started.Sandbox, string(key))); text != c.Output && text != "" {
+		if text := redact.SoFar(v.page.credentials, v.ID, commands.Peek(v.ID, c.Started.Sandbox, string(key))); text != c.Output && text != "" {
 			c.Output, i.dirty = text, true
 		}
 	}
@@ -136,5 +145,6 @@ func (v *jobView) draw(c *canvas, whole bool) (err error) {
 		}
 		i.dirty = false
 	}
+	v.transcript.forget()
 	return errors.Join(err, c.draw("heading", v), c.draw("facts", v), c.draw("prompts", v))
 }

@@ -128,7 +128,7 @@ func (p *page) doing(ctx context.Context, job session.Summary) string {
 		return first
 	case job.Status == session.StatusCancelled:
 		return ""
-	case job.Status != session.StatusRunning:
+	case job.Status != session.StatusRunning || job.Reason != "":
 		return job.Reason
 	}
 	if n := len(slices.DeleteFunc(slices.Clone(job.Subagents), func(s session.Subagent) bool { return s.Status.Finished() })); n > 0 {

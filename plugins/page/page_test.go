@@ -1,6 +1,7 @@
 package page
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -70,5 +71,25 @@ func TestOnlyPlainImagesAreShown(t *testing.T) {
 		if got := imageURL(session.Image{MediaType: mediaType, Data: []byte("x")}); string(got) != want {
 			t.Errorf("%s: %s", mediaType, got)
 		}
+	}
+}
+
+func TestViewerHoldsOnlyWhatCanStillChange(t *testing.T) {
+	var story transcript
+	add := func(all ...session.Data) {
+		for _, data := range all {
+			encoded, err := json.Marshal(data)
+			testkit.Check(t, err)
+			testkit.Check(t, story.add(session.Event{Seq: story.seq + 1, Type: data.EventType(), Data: encoded}))
+			story.forget()
+		}
+	}
+	add(&session.Queued{Text: "go"}, &session.Chunk{Text: "first"}, &session.ToolCall{Key: "1.1.1"}, &session.ToolResult{Key: "1.1.1"}, &session.StepEnd{},
+		&session.Chunk{Text: "second"}, &session.ToolCall{Key: "1.2.1"})
+	if len(story.items) != 2 || story.items[0].Reply.Text != "second" || story.items[1].Call.Key != "1.2.1" {
+		t.Fatalf("it holds %d items", len(story.items))
+	}
+	if add(&session.StepEnd{}); len(story.items) > 0 {
+		t.Errorf("it holds %d items", len(story.items))
 	}
 }

@@ -29,7 +29,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"safe": view.Safe, "exact": view.Exact, "line": func(width int, text string) string { return view.Line(text, width) },
 		"prose": prose, "output": output, "markdown": markdown, "diff": diffLines, "image": imageURL,
 		"count": view.Count, "plural": view.Plural, "duration": duration, "cost": cost, "dollars": dollars,
-		"confinement": view.Confinement, "limits": view.Limits, "place": place, "label": label, "indented": indented,
+		"confinement": view.Confinement, "manner": view.Manner, "limits": view.Limits, "place": place, "label": label, "indented": indented,
 		"iso": func(t time.Time) string { return t.UTC().Format(time.RFC3339) }, "join": strings.Join,
 	}).ParseFS(files, "templates/*.html"))
 })

@@ -30,16 +30,17 @@ type reply struct {
 
 type call struct {
 	session.ToolCall
-	Subject  string
-	Asking   bool
-	Started  *session.ToolStarted
-	Attached bool
-	Output   string // so far
-	Result   *session.ToolResult
-	Took     time.Duration
-	Decision string
-	Subagent *session.Subagent
-	began    time.Time
+	Subject   string
+	Asking    bool
+	Started   *session.ToolStarted
+	Attached  bool
+	Output    string // so far
+	Elsewhere bool   // it runs on another machine, whose output cannot be read until it ends
+	Result    *session.ToolResult
+	Took      time.Duration
+	Decision  string
+	Subagent  *session.Subagent
+	began     time.Time
 }
 
 type note struct{ Tone, Text string }
@@ -51,7 +52,7 @@ type ending struct {
 
 // transcript turns a stretch of a log into items. It passes over what concerns anything before the stretch.
 type transcript struct {
-	job   string
+	job   string // to fork; none for a subagent
 	seq   int64
 	steps int
 	items []*item
@@ -130,6 +131,11 @@ func (t *transcript) add(e session.Event) error {
 	return nil
 }
 
+// forget drops the items that can no longer change, so that a viewer holds no output or image that it has been sent.
+func (t *transcript) forget() {
+	t.items = slices.DeleteFunc(t.items, func(i *item) bool { return i != t.reply && (i.Call == nil || t.calls[i.Call.Key] != i) })
+}
+
 // advance applies an event that concerns a call.
 func (t *transcript) advance(e session.Event, data session.Data) {
 	of := func(key session.CallKey) *call {
@@ -154,7 +160,7 @@ func (t *transcript) advance(e session.Event, data session.Data) {
 	case *session.ToolResult:
 		c := of(d.Key)
 		d.Whole = ""
-		c.Result, c.Took, c.Asking, c.Output = d, e.Time.Sub(c.began), false, ""
+		c.Result, c.Took, c.Asking, c.Output, c.Elsewhere = d, e.Time.Sub(c.began), false, "", false
 	case *session.Subagent:
 		c := of(d.Key)
 		c.Subagent, c.Asking = d, len(d.Pending) > 0
@@ -194,7 +200,7 @@ func (c *call) State() string {
 // Unfolded reports whether what a call did is shown without asking. What it merely read is not.
 func (c *call) Unfolded() bool {
 	r := c.Result
-	return c.Output != "" || c.Subagent != nil || r != nil && (r.IsError || r.Unknown || r.ExitCode != nil || r.Diff != "" || r.Todos != nil || len(r.Images) > 0)
+	return c.Output != "" || c.Elsewhere || c.Subagent != nil || r != nil && (r.IsError || r.Unknown || r.ExitCode != nil || r.Diff != "" || r.Todos != nil || len(r.Images) > 0)
 }
 
 // Text is that of the call's result, without the exit code that its line shows.

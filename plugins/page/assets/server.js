@@ -3,7 +3,7 @@
 export const token = {
   get: () => localStorage.getItem("token"),
   set: (secret) => localStorage.setItem("token", secret),
-  forget: () => localStorage.removeItem("token"),
+  forget: () => localStorage.clear(),
 };
 
 // Refusal is the server's answer, as opposed to the lack of one.
@@ -14,8 +14,28 @@ export class Refusal extends Error {
   }
 }
 
-async function request(path, options, secret = token.get()) {
-  const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" } });
+// recognise makes sure that the server knows a token before it is sent one: see proof.go in the api plugin.
+async function recognise(secret, signal) {
+  if (!crypto.subtle) return; // plain HTTP to another machine, which anything on the way can read
+  const [name, nonce, utf8] = [secret.slice("belay_".length, secret.lastIndexOf("_")), crypto.randomUUID(), new TextEncoder()];
+  const { skipped, mac } = await (await answer(`/proof?${new URLSearchParams({ name, nonce })}`, { signal })).json();
+  const hash = await crypto.subtle.digest("SHA-256", utf8.encode(secret));
+  const key = await crypto.subtle.importKey("raw", hash, { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  const pinned = (secret === token.get() && localStorage.getItem("skipped")) || skipped;
+  const expected = new Uint8Array(await crypto.subtle.sign("HMAC", key, utf8.encode(`${nonce} ${pinned}`)));
+  if (mac !== [...expected].map((byte) => byte.toString(16).padStart(2, "0")).join("")) {
+    throw new Refusal({ code: "unauthorised", message: "The token is wrong, or has expired or been revoked." });
+  }
+  localStorage.setItem("skipped", pinned);
+}
+
+async function request(path, options, secret = token.get() ?? "") {
+  await recognise(secret, options.signal);
+  return answer(path, { ...options, headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" } });
+}
+
+async function answer(path, options) {
+  const response = await fetch(path, options);
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({}));
   throw refusal.code && response.status !== 503 ? new Refusal(refusal) : new Error(`status ${response.status}`);

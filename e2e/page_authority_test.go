@@ -1,0 +1,128 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/belay-harness/belay/internal/testkit"
+	"github.com/belay-harness/belay/session"
+)
+
+func TestJobCannotReadTheBrowsersToken(t *testing.T) {
+	need(t, "bwrap")
+	stores := []string{".config/chromium/Default/Local Storage/leveldb/000003.log", ".mozilla/firefox/x.default/storage/ls/data.sqlite"}
+	r := newRig(t, steps(together(call("read", args{"file_path": stores[0]}), bash("grep -r belay_ .config .mozilla"))))
+	user := r.dir + "/../user"
+	for _, name := range stores {
+		r.write(user+"/"+name, "belay_web_SECRET\n")
+	}
+	r.belay("run", "--sandbox", "os", "--id", "job", "-C", user, "go").exits(0)
+	if log := r.belay("log", "job", "--json").exits(0).stdout; strings.Contains(log, "web_SECRET") || len(eventsOf[*session.ToolResult](r, "job")) != 2 {
+		t.Errorf("%.300s", log[max(strings.Index(log, "web_SECRET")-200, 0):])
+	}
+}
+
+func TestJobIsNotGivenTheUsersToken(t *testing.T) {
+	r := newRig(t, steps())
+	r.env = append(r.env, "BELAY_TOKEN="+r.holder("ada").token)
+	r.belay(onHost("submit", "--env", "BELAY_TOKEN", "go")...).exits(2, "approve its own")
+}
+
+// A command with network outlives the daemon, and in the os sandbox it shares the daemon's loopback.
+func TestOpenPageGivesItsTokenToNoOtherServerOnItsPort(t *testing.T) {
+	r := newRig(t, steps())
+	b := r.browser()
+	r.kill()
+	var asked, given atomic.Int32
+	var behind atomic.Pointer[url.URL]
+	other := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if asked.Add(1); strings.Contains(fmt.Sprint(req.URL, req.Header), "belay_") {
+			given.Add(1)
+		}
+		if daemon := behind.Load(); daemon != nil {
+			httputil.NewSingleHostReverseProxy(daemon).ServeHTTP(w, req)
+		} else {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	listener, err := net.Listen("tcp", strings.TrimPrefix(b.base, "http://"))
+	testkit.Check(t, err)
+	testkit.Check(t, other.Listener.Close())
+	other.Listener = listener
+	other.Start()
+	defer other.Close()
+	defer other.CloseClientConnections()
+	if testkit.Eventually(t, "the page has tried twice", func() bool { return asked.Load() >= 2 }); given.Load() > 0 {
+		t.Fatal("the page has sent its token")
+	}
+
+	daemon, err := r.client().Daemon(t.Context()) // on the next port
+	testkit.Check(t, err)
+	moved, err := url.Parse(daemon.URL)
+	testkit.Check(t, err)
+	behind.Store(moved)
+	b.sees("main", "Sign in")
+	if kept := evaluate[string](b, `localStorage.token ?? ""`); given.Load() > 0 || kept != "" {
+		t.Errorf("the page has sent its token %d times, and keeps %q", given.Load(), kept)
+	}
+}
+
+func TestLiveOutputFromASandboxHidesHalfASecret(t *testing.T) {
+	for sandbox, program := range map[string]string{"os": "bwrap", "docker": "docker"} {
+		t.Run(sandbox, func(t *testing.T) {
+			need(t, program)
+			r := newRig(t, steps(bash(`printf "%s, and %.16s" $((6*7)) "$DEPLOY_TOKEN"; sleep 600`)))
+			r.env = append(r.env, "DEPLOY_TOKEN=hunter2-0123456789")
+			flags := map[string][]string{"docker": {"--image", "belay-test"}}[sandbox]
+			r.submit(append([]string{"submit", "--sandbox", sandbox, "--id", "job", "--env", "DEPLOY_TOKEN", "go"}, flags...)...)
+			view := r.holder("viewer", "--read-only").follow("/view/jobs/job")
+			testkit.Eventually(t, "the output so far is shown", func() bool { return strings.Contains(view.String(), "42, and") })
+			if strings.Contains(view.String(), "hunter2") {
+				t.Error("the page got the start of the secret")
+			}
+		})
+	}
+}
+
+func TestRequestSaysThatACommandWillRunOn(t *testing.T) {
+	r := newRig(t, steps(call("bash", args{"command": "./serve", "background": true})))
+	const manner = "in the background, with no time limit"
+	res := r.belay("run", "--sandbox", "none", "--id", "job", "go").exits(3)
+	view := r.holder("ada").follow("/view/approvals")
+	testkit.Eventually(t, "the request is shown", func() bool { return strings.Contains(view.String(), "./serve") })
+	if !strings.Contains(res.stderr, manner) || !strings.Contains(view.String(), manner) {
+		t.Errorf("%s\n%.200s", res.stderr, view)
+	}
+}
+
+func TestFormKeepsTheRepositoryThatItWasOpenedWith(t *testing.T) {
+	r := newRig(t, steps())
+	origin := r.repository()
+	b := r.browser("--sandbox", "none", "--repo", origin)
+	b.open("/new")
+	b.types("textarea[name=prompt]", "go")
+	b.click("#new button")
+	b.sees("#heading", "Completed")
+	if s := r.show(evaluate[string](b, `location.pathname.split("/")[2]`)).Settings; s.Repo != origin || s.Sandbox != session.SandboxNone {
+		t.Errorf("it worked in %s, from %q, with the sandbox %s", s.Workspace, s.Repo, s.Sandbox)
+	}
+}
+
+func TestAPIOnEveryAddressLinksToItsNameAndRefusesOthers(t *testing.T) {
+	r := newRig(t, steps())
+	port := testkit.Port(t)
+	r.write(r.home.Path("patch.yaml"), fmt.Sprintf(`patch: [{configure: [{id: api, config: {listen: "0.0.0.0:%d", hosts: [belay.example]}}]}]`, port))
+	h := r.holder("ada")
+	r.belay("web", "--no-open").exits(0, fmt.Sprintf("http://belay.example:%d/#", port), "in the clear")
+	h.url = fmt.Sprint("http://127.0.0.1:", port)
+	h.gets(200, "/v1/jobs", "", "Host", "belay.example")
+	h.gets(401, "/v1/jobs", "", "Authorization", "")
+	h.gets(403, "/v1/jobs", "", "Host", "0.0.0.0")
+}
