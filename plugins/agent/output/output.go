@@ -54,37 +54,12 @@ func compile(text json.RawMessage) (resolved *jsonschema.Resolved, err error) {
 		resolved, err = schema.Resolve(nil) // with no loader, so a $ref fetches nothing
 	}
 	if err == nil {
-		err = checkSpelling(&schema)
+		err = flaw(&schema)
 	}
 	if err != nil {
 		return nil, journal.Invalidf("the output schema is not a JSON Schema that can be used: %v", err)
 	}
 	return resolved, nil
-}
-
-var (
-	types    = []string{"null", "boolean", "object", "array", "number", "string", "integer"}
-	versions = regexp.MustCompile(`^(|https://json-schema.org/draft/2020-12/schema|https?://json-schema.org/draft-07/schema#)$`)
-)
-
-// checkSpelling refuses what the validator would accept now, and hold against every answer.
-func checkSpelling(s *jsonschema.Schema) error {
-	if s == nil {
-		return nil
-	}
-	if !versions.MatchString(s.Schema) {
-		return fmt.Errorf("its $schema is %s: use draft 2020-12 or draft-07, or leave that out", s.Schema)
-	}
-	for _, name := range append([]string{s.Type}, s.Types...) {
-		if name != "" && !slices.Contains(types, name) {
-			return fmt.Errorf("there is no type %q: choose from %s", name, strings.Join(types, ", "))
-		}
-	}
-	err := checkSpelling(s.Items)
-	for _, property := range s.Properties {
-		err = errors.Join(err, checkSpelling(property))
-	}
-	return err
 }
 
 func admit(ctx context.Context, sub journal.Submission, next kernel.Next[journal.Submission, session.Settings]) (session.Settings, error) {
