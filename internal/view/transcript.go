@@ -28,6 +28,7 @@ type Transcript struct {
 	reasoning, text echo
 	calls           map[session.CallKey]*call
 	last            session.CallKey // the call whose line was the last to be written
+	paused          string          // why a subagent last paused, which its siblings often repeat
 }
 
 type call struct {
@@ -99,6 +100,9 @@ func (t *Transcript) Event(e session.Event) error {
 		if d.Seq == 0 {
 			t.announce(d.Key)
 			t.Screen.Print(t.Screen.paint(dim, "  job "+d.Job) + "\n")
+		} else if d.Status == session.StatusPaused && d.Cause != session.ByPerson && d.Reason != t.paused {
+			t.last, t.paused = "", d.Reason
+			t.Screen.Print(t.Screen.Pause(session.Summary{Reason: "subagent " + d.Job + ": " + d.Reason, ResumeAt: d.ResumeAt}))
 		}
 	case *session.ToolResult:
 		t.result(d, e.Time)
