@@ -126,7 +126,7 @@ func (d *Resumed) apply(s *State, e Event) error {
 	s.Pause, s.Step.RetryAt = nil, time.Time{}
 	if !d.Timer {
 		s.Step.Failures, s.Resumed = 0, e.Seq
-		s.resumeSubagents()
+		s.resumeSubagents(func(Cause) bool { return true })
 	}
 	return nil
 }
@@ -152,6 +152,7 @@ func (d *Remodelled) apply(s *State, _ Event) error {
 	}
 	to.Provider, to.Endpoint, to.Model, to.ContextWindow = d.Provider, d.Endpoint, d.Model, d.ContextWindow
 	s.Turn.Model, s.Turn.Failed, s.Step.RetryAt, s.Step.Failures, s.Ceiling = "", nil, time.Time{}, 0, 0
+	s.resumeSubagents(Cause.OfModel)
 	return nil
 }
 

@@ -78,10 +78,10 @@ func (s *State) pausedSubagent() (paused *Subagent) {
 // Resumable reports whether the job, or a subagent of it, is paused.
 func (s *State) Resumable() bool { return s.Pause != nil || !s.Cancelling && s.pausedSubagent() != nil }
 
-// resumeSubagents counts the paused subagents as running, which they will be once the outbox has told them.
-func (s *State) resumeSubagents() {
+// resumeSubagents counts the subagents whose pause is lifted as running, which they will be once the outbox has told them.
+func (s *State) resumeSubagents(lifted func(Cause) bool) {
 	for call := range s.Step.All() {
-		if sub := call.Subagent; sub != nil && sub.Status == StatusPaused {
+		if sub := call.Subagent; sub != nil && sub.Status == StatusPaused && lifted(sub.Cause) {
 			call.Subagent = &Subagent{Key: sub.Key, Job: sub.Job, Title: sub.Title, Status: StatusRunning, Pending: sub.Pending, Seq: sub.Seq}
 		}
 	}

@@ -75,8 +75,9 @@ var Plugin = kernel.Define("hooks", defaults, func(c *kernel.Context, config Con
 	if p.inline, err = config.compile("the profile's row " + p.id); err != nil {
 		return err
 	}
+	p.subject = &trust.Subject{Name: p.id, Survey: p.survey}
 	return errors.Join(
-		trust.Subjects.Add(c, p.id, &trust.Subject{Name: p.id, Survey: p.survey}),
+		trust.Subjects.Add(c, p.id, p.subject),
 		tools.PreExecute.On(c, p.preToolUse),
 		tools.PostExecute.On(c, p.postToolUse),
 		agent.PreStep.On(c, p.userPromptSubmit),
@@ -92,5 +93,6 @@ type plugin struct {
 	home        home.Home
 	userHome    string
 	records     trust.Records
+	subject     *trust.Subject
 	notices     notices
 }

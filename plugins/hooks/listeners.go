@@ -11,6 +11,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/tools"
+	"github.com/belay-harness/belay/plugins/trust"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -28,6 +29,12 @@ func (p *plugin) due(ctx context.Context, job *journal.Job, event Event, names .
 
 // onCall runs the hooks for a call, and pauses the job if one says to stop.
 func (p *plugin) onCall(ctx context.Context, call *tools.Call, event Event, outcome *session.Outcome) (v verdict, lapse string, err error) {
+	if call.Subagent != nil {
+		if subject, _ := trust.Subjects.Find(call.Subagent.Scope, p.id); subject == p.subject {
+			return v, "", nil // they run as the subagent's own
+		}
+		call = call.AsMade()
+	}
 	s, err := p.due(ctx, call.Job, event, call.Name, claudeName(call.Name))
 	if err != nil || len(s.hooks) == 0 {
 		return v, s.lapse, err
@@ -59,7 +66,7 @@ func (p *plugin) preToolUse(ctx context.Context, call *tools.Call, next kernel.N
 	v, lapse, err := p.onCall(ctx, call, PreToolUse, nil)
 	if err == nil && v.context != "" { // through the log, since the call may wait days for approval
 		origin := p.origin(call, "context")
-		err = call.Job.Input(ctx, origin.Input, &session.Queued{Origin: origin, Delivery: session.Inject, Text: "A PreToolUse hook adds: " + v.context})
+		err = call.AsMade().Job.Input(ctx, origin.Input, &session.Queued{Origin: origin, Delivery: session.Inject, Text: "A PreToolUse hook adds: " + v.context})
 	}
 	switch {
 	case err != nil:
@@ -95,7 +102,7 @@ func (p *plugin) postToolUse(ctx context.Context, f tools.Finished, next kernel.
 		return outcome, errors.New("a PostToolUse hook would rewrite it, which Belay does not support")
 	}
 	if v.failure != "" {
-		if err := f.Call.Job.Save(ctx, &session.Notice{Text: v.failure}); err != nil {
+		if err := f.Call.AsMade().Job.Save(ctx, &session.Notice{Text: v.failure}); err != nil {
 			return outcome, err
 		}
 	}

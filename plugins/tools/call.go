@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,9 +18,18 @@ type Call struct {
 	Name      string
 	Arguments json.RawMessage // as validated
 	Action    Action          // from the tool's Plan; only Grants is set for Recover and Abort
+	// Subagent, if set, made the call. Its own listeners hear of it too, and those of Job, which is above it, hear again.
+	Subagent *journal.Job
 
 	Intent  session.Intent // what was committed by Begin, in this attempt or an earlier one
 	Attempt int64          // this attempt's epoch, once the call has begun
+}
+
+// AsMade returns the call with the job that made it, in whose log it is.
+func (c *Call) AsMade() *Call {
+	made := *c
+	made.Job, made.Subagent = cmp.Or(c.Subagent, c.Job), nil
+	return &made
 }
 
 // Begin commits that the call is starting, and must succeed before any side

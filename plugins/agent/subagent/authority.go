@@ -10,6 +10,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/agent/budget"
 	"github.com/belay-harness/belay/plugins/agent/output"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/tools"
@@ -34,19 +35,27 @@ func (p plugin) settings(ctx context.Context, call *tools.Call, args arguments) 
 	s.Preset, s.OutputSchema = cmp.Or(args.Preset, own.Preset), args.OutputSchema
 	s.Until, s.Setup, s.Budget, s.SandboxHome = "", "", session.Budget{}, ""
 	if s.Preset != own.Preset {
-		s.Model = ""
-		sub, err := journal.Submit(p.scope, s, nil)
-		if err != nil {
+		if s, err = p.withPreset(own, s); err != nil {
 			return own, err
-		}
-		if s = sub.Settings; s.Model == "" || s.Model == own.Model {
-			s.Model = own.Model
-		} else if s.ContextWindow, s.FallbackModels = llm.Known(sub.Scope, s.Model).Window, nil; budget.Unpriced(sub.Scope, s) != "" && budget.Unpriced(p.scope, own) == "" {
-			return own, fmt.Errorf("the price of %s, the model of the preset %s, is not known, so it cannot be kept within the job's budget", s.Model, s.Preset)
 		}
 	}
 	if s.Mode == own.Mode { // one with less authority must not plant a program in its parent's PATH
 		s.SandboxHome = cmp.Or(own.SandboxHome, parent.ID)
+	}
+	return s, nil
+}
+
+// withPreset gives a copy of a parent's settings the defaults of the other preset that they name.
+func (p plugin) withPreset(parent, s session.Settings) (session.Settings, error) {
+	s.Model = ""
+	sub, err := journal.Submit(p.scope, s, nil)
+	if err != nil {
+		return parent, err
+	}
+	if s = sub.Settings; s.Model == "" || s.Model == parent.Model {
+		s.Model = parent.Model
+	} else if s.ContextWindow, s.FallbackModels = llm.Known(sub.Scope, s.Model).Window, nil; budget.Unpriced(sub.Scope, s) != "" && budget.Unpriced(p.scope, parent) == "" {
+		return parent, fmt.Errorf("the price of %s, the model of the preset %s, is not known, so it cannot be kept within the job's budget", s.Model, s.Preset)
 	}
 	return s, nil
 }
@@ -103,7 +112,7 @@ func (p plugin) asOverseer(ctx context.Context, call *tools.Call) (*tools.Call, 
 		return nil, err
 	}
 	theirs := *call
-	theirs.Job = above
+	theirs.Job, theirs.Subagent = above, cmp.Or(call.Subagent, call.Job)
 	return &theirs, nil
 }
 
@@ -135,4 +144,25 @@ func (p plugin) guard(ctx context.Context, call *tools.Call) (string, error) {
 		return "the job that started you does not have this tool", err
 	}
 	return tools.Guard.Run(ctx, above.Job.Scope, above)
+}
+
+func (p plugin) sieve(ctx context.Context, call *tools.Call) (func(string) bool, error) {
+	above, err := p.asOverseer(ctx, call)
+	if above == nil {
+		return nil, err
+	}
+	return paths.Readable(ctx, above)
+}
+
+func (p plugin) review(ctx context.Context, f tools.Finished, next kernel.Next[tools.Finished, session.Outcome]) (session.Outcome, error) {
+	outcome, err := next(ctx, f)
+	if err != nil {
+		return outcome, err
+	}
+	above, err := p.asOverseer(ctx, f.Call)
+	if above == nil {
+		return outcome, err
+	}
+	f.Call, f.Outcome = above, outcome
+	return tools.PostExecute.Run(ctx, above.Job.Scope, f, func(_ context.Context, f tools.Finished) (session.Outcome, error) { return f.Outcome, nil })
 }

@@ -63,6 +63,8 @@ func concernsSubagents(data session.Data, after session.Summary) bool {
 		return d.Cause == session.ByPerson && len(after.Subagents) > 0
 	case *session.Resumed:
 		return !d.Timer && len(after.Subagents) > 0
+	case *session.Remodelled:
+		return len(after.Subagents) > 0
 	}
 	return false
 }
@@ -86,6 +88,14 @@ func (p plugin) tellSubagents(ctx context.Context, id string, e session.Event) e
 	}
 	// Whichever the event was, they follow the job as it now is.
 	var atWork []session.Subagent
+	if _, ok := data.(*session.Remodelled); ok {
+		var now session.Settings
+		err = parent.Read(ctx, func(s *session.State) { atWork, now = s.AtWork(), s.Settings })
+		for _, subagent := range atWork {
+			err = errors.Join(err, p.remodel(ctx, id, subagent.Job, now, origin))
+		}
+		return err
+	}
 	err = parent.Read(ctx, func(s *session.State) {
 		if atWork, data = s.AtWork(), (&session.Resumed{Origin: origin}); s.Pause != nil && s.Pause.Cause == session.ByPerson {
 			data = &session.Paused{Origin: origin, Cause: session.ByPerson, Reason: s.Pause.Reason}
@@ -104,6 +114,30 @@ func (p plugin) tell(ctx context.Context, parent, id string, data session.Data) 
 		return err // if it has yet to be created, its call is about to do that
 	}
 	return p.credentials.Keep(id, p.credentials.Secrets(parent), func() error { return passOn(ctx, child, data) })
+}
+
+// remodel gives a subagent the model that it would start with now, and lifts a pause that the old one caused.
+func (p plugin) remodel(ctx context.Context, parent, id string, to session.Settings, origin session.Origin) error {
+	child, err := p.journal.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	if s := to; child.Settings.Preset != to.Preset {
+		s.Preset = child.Settings.Preset
+		to, _ = p.withPreset(to, s) // if its preset's model cannot be used, it has its parent's
+	}
+	return p.credentials.Keep(id, p.credentials.Secrets(parent), func() error {
+		return child.Update(ctx, func(s *session.State) ([]session.Data, error) {
+			if !s.Open() || s.HasInput(origin.Input) {
+				return nil, nil
+			}
+			data := []session.Data{&session.Remodelled{Origin: origin, Provider: to.Provider, Endpoint: to.Endpoint, Model: to.Model, ContextWindow: to.ContextWindow}}
+			if s.Pause != nil && s.Pause.Cause.OfModel() {
+				data = append(data, &session.Resumed{Origin: session.Origin{Via: origin.Via}})
+			}
+			return data, nil
+		})
+	})
 }
 
 // passOn appends to a relative's log. If the log refuses, the news has been overtaken.

@@ -20,6 +20,7 @@ import (
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/agent/budget"
 	"github.com/belay-harness/belay/plugins/credentials"
+	"github.com/belay-harness/belay/plugins/files/paths"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/prompt"
 	"github.com/belay-harness/belay/plugins/store"
@@ -65,7 +66,8 @@ var Plugin = kernel.Define("subagents", Config{MaxDepth: 2, MaxAtOnce: 10, MaxTo
 			Plan: p.plan, Run: p.run, Recover: p.follow, Abort: p.abort,
 		}),
 		prompt.Sections.Add(c, toolName, describe),
-		agent.Request.On(c, p.offer), tools.PreExecute.On(c, p.judge), tools.Guard.On(c, p.guard),
+		agent.Request.On(c, p.offer), tools.PreExecute.On(c, p.judge), tools.Guard.On(c, p.guard), tools.PostExecute.On(c, p.review),
+		paths.Sieves.On(c, func(all *[]paths.Sieve) { *all = append(*all, p.sieve) }),
 		p.journal.Subscribe(c, journal.Subscription{Topic: "subagents/up", Wants: concernsParent, Deliver: p.tellParent, MaxDelay: time.Second}),
 		p.journal.Subscribe(c, journal.Subscription{Topic: "subagents/down", Wants: concernsSubagents, Deliver: p.tellSubagents, MaxDelay: time.Second}),
 	)

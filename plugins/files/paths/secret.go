@@ -57,5 +57,25 @@ func EnvFile(path string) bool {
 var Sieves = kernel.NewEmit[*[]Sieve]("files/sieves")
 
 // Sieve is for a call that may read under a directory. The test that it returns
-// says whether a file there can be read without a denial or a further approval.
+// says whether a file there can be read without a denial or a further approval. It is nil if the sieve has no say.
 type Sieve func(context.Context, *tools.Call) (readable func(path string) bool, err error)
+
+// Readable puts a call to every [Sieve]. If none has a say, no file that holds secrets may be read.
+func Readable(ctx context.Context, call *tools.Call) (func(path string) bool, error) {
+	var sieves []Sieve
+	var tests []func(string) bool
+	Sieves.Emit(call.Job.Scope, &sieves)
+	for _, sieve := range sieves {
+		if test, err := sieve(ctx, call); err != nil {
+			return nil, err
+		} else if test != nil {
+			tests = append(tests, test)
+		}
+	}
+	if tests == nil {
+		return func(path string) bool { return !EnvFile(path) }, nil
+	}
+	return func(path string) bool {
+		return !slices.ContainsFunc(tests, func(readable func(string) bool) bool { return !readable(path) })
+	}, nil
+}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
@@ -60,7 +59,7 @@ func (s searcher) grep(ctx context.Context, call *tools.Call, args grepArguments
 	if err != nil {
 		return session.Outcome{}, err
 	}
-	readable, err := sieve(ctx, call)
+	readable, err := paths.Readable(ctx, call)
 	if err != nil {
 		return session.Outcome{}, err
 	}
@@ -90,24 +89,6 @@ func (s searcher) grep(ctx context.Context, call *tools.Call, args grepArguments
 	}
 	notes := append(withheld.note("reading them is denied or needs approval"), unreadable.note("they could not be read")...)
 	return w.outcome(ctx, &found, "No matches.", notes...)
-}
-
-// sieve asks the policy which files may be searched. With no policy, none that holds secrets may.
-func sieve(ctx context.Context, call *tools.Call) (func(string) bool, error) {
-	var sieves []paths.Sieve
-	if paths.Sieves.Emit(call.Job.Scope, &sieves); sieves == nil {
-		return func(path string) bool { return !paths.EnvFile(path) }, nil
-	}
-	tests := make([]func(string) bool, len(sieves))
-	for i, ask := range sieves {
-		var err error
-		if tests[i], err = ask(ctx, call); err != nil {
-			return nil, err
-		}
-	}
-	return func(path string) bool {
-		return !slices.ContainsFunc(tests, func(readable func(string) bool) bool { return !readable(path) })
-	}, nil
 }
 
 // files opens each file to be searched. A root that is itself a file has been judged as one.
