@@ -29,12 +29,19 @@ var Needs = []kernel.Need{credentials.Key, tools.Key}
 
 // New returns the loop, for a plugin to provide as it is or to build on.
 func New(c *kernel.Context) agent.Loop {
-	return &loop{credentials: credentials.Key.Use(c), pipeline: tools.Key.Use(c)}
+	return Continuing(c, func(context.Context, agent.Stopping) (string, error) { return "", nil })
+}
+
+// Continuing is [New] for a loop in which not every answer is final. If goOn returns
+// text, that steers one more step, and no [agent.TurnStopping] listener hears of the answer.
+func Continuing(c *kernel.Context, goOn func(context.Context, agent.Stopping) (string, error)) agent.Loop {
+	return &loop{credentials: credentials.Key.Use(c), pipeline: tools.Key.Use(c), goOn: goOn}
 }
 
 type loop struct {
 	credentials credentials.Credentials
 	pipeline    tools.Pipeline
+	goOn        func(context.Context, agent.Stopping) (string, error)
 }
 
 // moment is a copy of as much of a job's state as a move needs.
@@ -92,7 +99,7 @@ func (l *loop) Advance(ctx context.Context, job *journal.Job, turn int) (session
 		case m.owed:
 			err = l.step(ctx, m)
 		default:
-			err = stop(ctx, m)
+			err = l.stop(ctx, m)
 		}
 		if err != nil && !errors.Is(err, session.ErrHeld) { // the next move finds out what holds it
 			return session.Next{}, err
@@ -149,8 +156,12 @@ func (m moment) end(ctx context.Context, data ...session.Data) error {
 }
 
 // stop ends the turn, unless a plugin or a person steers it on.
-func stop(ctx context.Context, m moment) error {
-	steer, err := agent.TurnStopping.Run(ctx, m.Scope, agent.Stopping{Job: m.Job, Answer: m.turn.Answer, Steers: m.turn.Steers})
+func (l *loop) stop(ctx context.Context, m moment) error {
+	stopping := agent.Stopping{Job: m.Job, Answer: m.turn.Answer, Steers: m.turn.Steers}
+	steer, err := l.goOn(ctx, stopping)
+	if steer == "" && err == nil {
+		steer, err = agent.TurnStopping.Run(ctx, m.Scope, stopping)
+	}
 	if err != nil {
 		return fail(ctx, m, err, m.closing())
 	}

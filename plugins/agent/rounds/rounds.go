@@ -36,12 +36,11 @@ func (c Config) Validate() error {
 // Plugin provides the loop.
 var Plugin = kernel.Define("loop-rounds", Config{Steps: 50, MaxRounds: 100}, func(c *kernel.Context, config Config) error {
 	return errors.Join(
-		agent.Key.Provide(c, loop.New(c)),
+		agent.Key.Provide(c, loop.Continuing(c, goOn)),
 		prompt.Sections.Add(c, "rounds", func(session.Settings) string { return explanation }),
 		tools.Add(c, handoffTool),
 		agent.PreStep.On(c, config.preStep),
 		tools.Guard.On(c, onlyHandoff),
-		agent.TurnStopping.On(c, goOn),
 	)
 }, loop.Needs...)
 
@@ -95,7 +94,7 @@ func current(ctx context.Context, job *journal.Job) (r round, err error) {
 				r.steps++
 			}
 		}
-		for _, call := range s.Step.Calls {
+		for call := range s.Step.All() {
 			if call.Name == handoffTool.Name && call.Result != nil && !call.Result.IsError {
 				r.note = call.Result.Text
 			}
@@ -147,7 +146,7 @@ func (r round) successor(turn int) (messages []session.UserMessage) {
 }
 
 func onlyHandoff(ctx context.Context, call *tools.Call) (string, error) {
-	if r, err := current(ctx, call.Job); err != nil || r.late < 0 || call.Name == handoffTool.Name {
+	if r, err := current(ctx, call.Job); err != nil || r.late < 0 || call.Name == handoffTool.Name || call.Name == tools.RunCode {
 		return "", err
 	}
 	return overdue, nil
