@@ -16,8 +16,8 @@ import (
 
 // Limits are what the suite needs the runtime configured with.
 type Limits struct {
-	Timeout                       time.Duration
-	MemoryMiB, OutputBytes, Calls int
+	Timeout                                 time.Duration
+	MemoryMiB, OutputBytes, Calls, CallsMiB int
 }
 
 // Run runs the suite.
@@ -48,7 +48,7 @@ type bench struct {
 }
 
 func (b *bench) mount(timeout time.Duration) {
-	b.Runtime = testkit.Find(testkit.Start(b.t, b.row(b.t, Limits{timeout, 64, 10_000, 20})), code.Key)
+	b.Runtime = testkit.Find(testkit.Start(b.t, b.row(b.t, Limits{timeout, 64, 10_000, 20, 1})), code.Key)
 }
 
 func script(source string) code.Script {
@@ -128,6 +128,8 @@ func failures(b *bench) {
 		b.t.Errorf("its log is %q", got.Log)
 	}
 	b.fails("await tools.fail()", code.Thrown, "it failed")
+	b.fails("async function main() { await tools.fail() }\nmain()", code.Thrown, "not awaited failed: Error: it failed")
+	b.gives("const late = tools.fail(); await tools.echo(); await tools.echo(); await Promise.all([late, tools.fail()]).catch(() => {})", "", "")
 	b.fails("await tools.unknown()", code.Thrown, "unknown")
 	b.fails("const a = []; a.push(a); return a", code.Thrown, "circular")
 	b.fails("await new Promise(() => {})", code.Thrown, "promise")
@@ -149,6 +151,7 @@ func limits(b *bench) {
 	}
 	b.fails(`return "x".repeat(10000)`, code.Output, "10000 bytes")
 	b.fails(`for (;;) await tools.echo()`, code.Output, "20 calls")
+	b.fails(`for (;;) await tools.echo("x".repeat(1e5))`, code.Output, "1 MiB")
 	b.mount(100 * time.Millisecond)
 	b.fails(`for (;;) try { for (;;); } catch {}`, code.Time, "100ms")
 	b.fails(`for (;;) await null`, code.Time, "100ms")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/dop251/goja"
@@ -54,6 +55,9 @@ type machine struct {
 	done    bool
 	value   json.RawMessage
 	failure *code.Failure
+	// unheard are the promises that were rejected, and that nothing has awaited or caught.
+	unheard []*goja.Promise
+	explain goja.Value
 }
 
 // evaluate runs a script, and reports its calls each time that it can go no further.
@@ -67,10 +71,17 @@ func evaluate(script code.Script, send func(report), answers <-chan []code.Answe
 	m.SetMaxCallStackSize(maxDepth)
 	m.SetRandSource(rand.New(rand.NewPCG(script.Seed, 0)).Float64)
 	m.SetTimeSource(func() time.Time { return m.now })
+	m.SetPromiseRejectionTracker(m.track)
 	err := m.start(program, script.Functions, func(line string) { send(report{Log: line}) })
 	for err == nil && m.failure == nil && len(m.calls) > 0 {
 		send(report{Calls: m.calls})
 		err = m.resume(<-answers)
+	}
+	if err == nil && m.failure == nil && len(m.unheard) > 0 {
+		var why goja.Value
+		if why, err = m.invoke(m.explain, m.unheard[0].Result()); err == nil {
+			m.failure = failf(code.Thrown, "a promise that was not awaited failed: %s", why)
+		}
 	}
 	switch _, deep := errors.AsType[*goja.StackOverflowError](err); {
 	case deep:
@@ -85,6 +96,14 @@ func evaluate(script code.Script, send func(report), answers <-chan []code.Answe
 	return m.value, nil
 }
 
+func (m *machine) track(promise *goja.Promise, operation goja.PromiseRejectionOperation) {
+	if operation == goja.PromiseRejectionReject {
+		m.unheard = append(m.unheard, promise)
+	} else if i := slices.Index(m.unheard, promise); i >= 0 {
+		m.unheard = slices.Delete(m.unheard, i, i+1)
+	}
+}
+
 func (m *machine) start(program *goja.Program, functions []string, log func(string)) error {
 	names, err := json.Marshal(functions)
 	if err != nil {
@@ -94,7 +113,7 @@ func (m *machine) start(program *goja.Program, functions []string, log func(stri
 	if err != nil {
 		return err
 	}
-	run, err := m.invoke(setUp, string(names), log, func(function, argument string) *goja.Promise {
+	given, err := m.invoke(setUp, string(names), log, func(function, argument string) *goja.Promise {
 		promise, resolve, _ := m.NewPromise()
 		m.calls, m.settle = append(m.calls, code.Call{Function: function, Argument: json.RawMessage(argument)}), append(m.settle, resolve)
 		return promise
@@ -102,11 +121,12 @@ func (m *machine) start(program *goja.Program, functions []string, log func(stri
 	if err != nil {
 		return err
 	}
+	m.explain = given.ToObject(m.Runtime).Get("explain")
 	script, err := m.RunProgram(program)
 	if err != nil {
 		return err
 	}
-	_, err = m.invoke(run, script,
+	_, err = m.invoke(given.ToObject(m.Runtime).Get("run"), script,
 		func(value string) { m.done, m.value = true, json.RawMessage(value) },
 		func(why string) { m.failure = failf(code.Thrown, "%s", why) })
 	return err

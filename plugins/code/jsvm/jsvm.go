@@ -25,18 +25,19 @@ type Config struct {
 	MemoryMiB   int           `yaml:"memory_mib"`   // how much memory it may use
 	OutputBytes int           `yaml:"output_bytes"` // how much it may log and return, together
 	Calls       int           `yaml:"calls"`        // how many calls it may make
+	CallsMiB    int           `yaml:"calls_mib"`    // how much their arguments and results may come to, since the daemon holds them all
 }
 
 // Validate refuses limits within which no script can run.
 func (c Config) Validate() error {
-	if c.Timeout <= 0 || c.OutputBytes <= 0 || c.Calls <= 0 || c.MemoryMiB < 32 || c.MemoryMiB > 1<<20 {
-		return errors.New("timeout, output_bytes and calls must be above zero, and memory_mib from 32 to 1048576")
+	if c.Timeout <= 0 || c.OutputBytes <= 0 || c.Calls <= 0 || c.CallsMiB <= 0 || c.MemoryMiB < 32 || c.MemoryMiB > 1<<20 {
+		return errors.New("timeout, output_bytes, calls and calls_mib must be above zero, and memory_mib from 32 to 1048576")
 	}
 	return nil
 }
 
 // Plugin provides the runtime.
-var Plugin = kernel.Define("code-goja", Config{Timeout: 30 * time.Second, MemoryMiB: 256, OutputBytes: 1 << 20, Calls: 1000},
+var Plugin = kernel.Define("code-goja", Config{Timeout: 30 * time.Second, MemoryMiB: 256, OutputBytes: 1 << 20, Calls: 1000, CallsMiB: 64},
 	func(c *kernel.Context, config Config) error { return code.Key.Provide(c, runner{config}) })
 
 // The process reads an order, and then a list of answers for each report of calls. Each is a line of JSON.
@@ -116,25 +117,31 @@ type conversation struct {
 	left  time.Duration
 	log   strings.Builder
 	calls int
+	bytes int // of their arguments and results
 }
 
 func (c *conversation) hold(ctx context.Context, script code.Script, host code.Host) (json.RawMessage, error) {
 	r, err := turn(c, order{script, c.MemoryMiB})
 	for err == nil && !r.Done {
 		for i, call := range r.Calls {
-			c.calls++
+			c.calls, c.bytes = c.calls+1, c.bytes+len(call.Argument)
 			if r.Calls[i].Position = c.calls; !slices.Contains(script.Functions, call.Function) {
 				return nil, fmt.Errorf("the script's process called %.100q, which it was not given", call.Function)
 			}
 		}
 		if c.calls > c.Calls {
 			return nil, failf(code.Output, "the script made more than %d calls; split the work", c.Calls)
+		} else if c.bytes>>20 >= c.CallsMiB {
+			return nil, failf(code.Output, "the script's calls and their results came to more than %d MiB; split the work", c.CallsMiB)
 		}
 		answers, hostErr := host(ctx, r.Calls)
 		if hostErr != nil {
 			return nil, hostErr
 		} else if len(answers) != len(r.Calls) {
 			return nil, fmt.Errorf("the script's host gave %d answers to %d calls", len(answers), len(r.Calls))
+		}
+		for _, answer := range answers {
+			c.bytes += len(answer.Value) + len(answer.Error)
 		}
 		r, err = turn(c, answers)
 	}

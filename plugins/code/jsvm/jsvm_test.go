@@ -14,7 +14,7 @@ import (
 	"github.com/belay-harness/belay/plugins/code/codetest"
 )
 
-var roomy = runner{Config{Timeout: time.Hour, MemoryMiB: 256, OutputBytes: 1000, Calls: 1000}}
+var roomy = runner{Config{Timeout: time.Hour, MemoryMiB: 256, OutputBytes: 1000, Calls: 1000, CallsMiB: 1}}
 
 func answer(_ context.Context, calls []code.Call) ([]code.Answer, error) {
 	return make([]code.Answer, len(calls)), nil
@@ -22,7 +22,7 @@ func answer(_ context.Context, calls []code.Call) ([]code.Answer, error) {
 
 func TestSuite(t *testing.T) {
 	codetest.Run(t, func(t *testing.T, l codetest.Limits) kernel.Row {
-		return testkit.Row(t, Plugin, fmt.Sprintf("{timeout: %s, memory_mib: %d, output_bytes: %d, calls: %d}", l.Timeout, l.MemoryMiB, l.OutputBytes, l.Calls))
+		return testkit.Row(t, Plugin, fmt.Sprintf("{timeout: %s, memory_mib: %d, output_bytes: %d, calls: %d, calls_mib: %d}", l.Timeout, l.MemoryMiB, l.OutputBytes, l.Calls, l.CallsMiB))
 	})
 	if pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); !errors.Is(err, syscall.ECHILD) {
 		t.Errorf("a process is left: %d, %v", pid, err)

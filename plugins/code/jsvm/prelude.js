@@ -22,5 +22,6 @@
     };
   }
   const explain = (e) => (e instanceof Error ? show(e) + (/\bscript:(\d+)/.exec(e.stack)?.[0].replace("script:", ", on line ") ?? "") : show(e));
-  return (script, finish, fail) => void script().then(encode).then((v) => finish(v ?? ""), (e) => fail(explain(e)));
+  const run = (script, finish, fail) => void script().then(encode).then((v) => finish(v ?? ""), (e) => fail(explain(e)));
+  return { run, explain };
 });

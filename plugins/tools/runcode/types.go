@@ -27,24 +27,43 @@ func declarations(specs []session.ToolSpec) string {
 	for _, spec := range specs {
 		var schema jsonschema.Schema
 		_ = json.Unmarshal(spec.Parameters, &schema) // what cannot be read is declared as unknown
-		fmt.Fprintf(&out, "  %s\n  %s(args: %s): Promise<Result>;\n", comment(spec.Description), property(spec.Name), typeOf(&schema, &schema, 0))
+		fmt.Fprintf(&out, "  %s\n  %s(args: %s): Promise<Result>;\n", comment(spec.Description), property(spec.Name), typeOfArguments(&schema))
 	}
 	return out.String() + "};"
 }
 
-// maxNesting ends a type that refers to itself.
-const maxNesting = 6
+// A type can refer to itself, or to one other many times over. These keep what is written of it finite and small.
+const (
+	maxNesting = 6
+	maxParts   = 1000
+)
 
-func typeOf(root, s *jsonschema.Schema, depth int) string {
-	if s == nil || depth > maxNesting {
+// declaration is an attempt to write a schema as a type.
+type declaration struct {
+	*jsonschema.Schema
+	nesting, parts int
+}
+
+// typeOfArguments goes as deep as it can within maxParts, and always has the arguments themselves.
+func typeOfArguments(s *jsonschema.Schema) string {
+	for nesting := maxNesting; ; nesting-- {
+		d := declaration{Schema: s, nesting: nesting}
+		if text := d.typeOf(s, 0); d.parts <= maxParts || nesting == 1 {
+			return text
+		}
+	}
+}
+
+func (root *declaration) typeOf(s *jsonschema.Schema, depth int) string {
+	if root.parts++; s == nil || depth > root.nesting || root.parts > maxParts && depth > 1 {
 		return "unknown"
 	}
 	var choices []string
 	switch name, local := strings.CutPrefix(strings.Replace(s.Ref, "#/definitions/", "#/$defs/", 1), "#/$defs/"); {
 	case local && root.Defs != nil:
-		return typeOf(root, root.Defs[name], depth+1)
+		return root.typeOf(root.Defs[name], depth+1)
 	case local:
-		return typeOf(root, root.Definitions[name], depth+1)
+		return root.typeOf(root.Definitions[name], depth+1)
 	case s.Const != nil:
 		return literal(*s.Const)
 	case s.Enum != nil:
@@ -52,14 +71,14 @@ func typeOf(root, s *jsonschema.Schema, depth int) string {
 			choices = append(choices, literal(value))
 		}
 	case s.Type != "":
-		return named(root, s, s.Type, depth)
+		return root.named(s, s.Type, depth)
 	case s.Types != nil:
 		for _, name := range s.Types {
-			choices = append(choices, named(root, s, name, depth))
+			choices = append(choices, root.named(s, name, depth))
 		}
 	default:
 		for _, choice := range slices.Concat(s.AnyOf, s.OneOf) {
-			choices = append(choices, typeOf(root, choice, depth+1))
+			choices = append(choices, root.typeOf(choice, depth+1))
 		}
 	}
 	if len(choices) == 0 {
@@ -68,12 +87,12 @@ func typeOf(root, s *jsonschema.Schema, depth int) string {
 	return strings.Join(choices, " | ")
 }
 
-func named(root, s *jsonschema.Schema, name string, depth int) string {
+func (root *declaration) named(s *jsonschema.Schema, name string, depth int) string {
 	switch {
 	case name == "integer":
 		return "number"
 	case name == "array":
-		return "Array<" + typeOf(root, s.Items, depth+1) + ">"
+		return "Array<" + root.typeOf(s.Items, depth+1) + ">"
 	case name != "object":
 		return name
 	case len(s.Properties) == 0:
@@ -82,7 +101,7 @@ func named(root, s *jsonschema.Schema, name string, depth int) string {
 	var required, optional []string
 	for _, key := range slices.Sorted(maps.Keys(s.Properties)) {
 		field := s.Properties[key]
-		text := typeOf(root, field, depth+1)
+		text := root.typeOf(field, depth+1)
 		if field != nil && field.Description != "" {
 			text += " " + comment(field.Description)
 		}
