@@ -56,6 +56,7 @@ func parseBlocks(raw json.RawMessage, assistant bool, before []byte) (messages [
 			Thinking                              *string
 			Input                                 json.RawMessage
 			Answers                               string `json:"tool_use_id"`
+			IsError                               bool   `json:"is_error"`
 			Content                               content
 		}
 	}
@@ -73,6 +74,8 @@ func parseBlocks(raw json.RawMessage, assistant bool, before []byte) (messages [
 			reply.Text += b.Text
 		case b.Type == "text" && strings.TrimSpace(b.Text) != "":
 			messages = append(messages, Message{Role: "user", Text: b.Text})
+		case b.IsError && b.Content.images > 0:
+			return nil, errors.New("a result that is an error can hold only text")
 		case b.Type == "tool_result" && !assistant:
 			messages = append(messages, Message{Role: "tool", CallID: b.Answers, Text: b.Content.text, Images: b.Content.images})
 		case b.Type == "tool_use" && assistant:

@@ -163,7 +163,8 @@ func blocks(m *session.Message, by wire.Origin, textOnly bool) (list []block) {
 				list = append(list, block{Type: "image", Source: &source{"base64", image.MediaType, image.Data}})
 			}
 		}
-		return []block{{Type: "tool_result", Answers: wire.PlainID(m.CallID), IsError: m.IsError, Content: list}}
+		// The API takes only text in a result that is marked as an error.
+		return []block{{Type: "tool_result", Answers: wire.PlainID(m.CallID), IsError: m.IsError && len(list) == 1, Content: list}}
 	}
 	if own := wire.Kept[kept](m.Opaque); own.By == by && own.Blocks != nil {
 		list = own.Blocks

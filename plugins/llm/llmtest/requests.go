@@ -111,6 +111,7 @@ func images(b bench) {
 	image := session.Image{MediaType: "image/png", Data: []byte("pixels")}
 	calls := []session.ModelCall{{ID: "a", Name: "f", Arguments: "{}"}, {ID: "b", Name: "f", Arguments: "{}"}}
 	req := c.Request(&session.Message{Role: session.Assistant, Content: session.Content{Calls: calls}}, result("a", image, image), result("b", image))
+	req.Messages[len(req.Messages)-1].IsError = true
 	for _, req.TextOnly = range []bool{false, true, false} {
 		_, err := c.Stream(b.t.Context(), req, func(llm.Delta) {})
 		testkit.Check(b.t, err)
