@@ -15,6 +15,7 @@ import (
 
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/plugins/tools/picture"
+	"github.com/belay-harness/belay/plugins/tools/redact"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -35,6 +36,12 @@ func (s *server) tool(l listing) *tools.Tool {
 		var fields map[string]json.RawMessage
 		if err := json.Unmarshal([]byte(text), &fields); err != nil || fields == nil {
 			return nil, fmt.Errorf("the arguments are not a JSON object: %.500s", text)
+		}
+		for alias, name := range l.Renamed {
+			if value, given := fields[alias]; given {
+				fields[name] = value
+				delete(fields, alias)
+			}
 		}
 		arguments, err := json.Marshal(fields)
 		send := func(ctx context.Context, _ *tools.Call) (session.Outcome, error) { return s.call(ctx, l, arguments) }
@@ -68,7 +75,9 @@ func (s *server) call(ctx context.Context, tool listing, arguments json.RawMessa
 	result, err := l.session.CallTool(limited, &sdk.CallToolParams{Name: tool.Name, Arguments: arguments})
 	switch {
 	case err == nil:
-		return outcomeOf(result), nil
+		outcome := outcomeOf(result)
+		outcome.Text = redact.Values(s.variables(), outcome.Text)
+		return outcome, nil
 	case ctx.Err() != nil:
 		return session.Outcome{}, ctx.Err()
 	case refused(err):

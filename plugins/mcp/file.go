@@ -72,7 +72,8 @@ func readFile(workspace string) (entries []entry, err error) {
 var variable = regexp.MustCompile(`\$\{(?:env:)?(\w+)(:-[^}]*)?\}`)
 
 // expand fills in variables, from those that the job was given and then the daemon's. It also returns their values.
-func (e entry) expand(u user) (s Server, secrets []string, err error) {
+func (e entry) expand(u user) (s Server, secrets map[string]string, err error) {
+	secrets = map[string]string{}
 	fill := func(text string) string {
 		return variable.ReplaceAllStringFunc(text, func(reference string) string {
 			parts := variable.FindStringSubmatch(reference)
@@ -92,7 +93,7 @@ func (e entry) expand(u user) (s Server, secrets []string, err error) {
 			case !set:
 				err = cmp.Or(err, fmt.Errorf("%s is not set: export it, and pass --env %s", name, name))
 			}
-			secrets = append(secrets, value)
+			secrets[name] = value
 			return value
 		})
 	}

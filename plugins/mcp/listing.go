@@ -27,12 +27,13 @@ const (
 
 // listing is a tool as its server describes it, with the schema repaired.
 type listing struct {
-	Name        string          `json:"name"`
-	Description string          `json:"description"`
-	Schema      json.RawMessage `json:"schema,omitempty"`
-	ReadOnly    bool            `json:"read_only,omitempty"`
-	Idempotent  bool            `json:"idempotent,omitempty"`
-	Flaw        string          `json:"flaw,omitempty"` // if set, why it is left out
+	Name        string            `json:"name"`
+	Description string            `json:"description"`
+	Schema      json.RawMessage   `json:"schema,omitempty"`
+	Renamed     map[string]string `json:"renamed,omitempty"` // the names of arguments, by their aliases
+	ReadOnly    bool              `json:"read_only,omitempty"`
+	Idempotent  bool              `json:"idempotent,omitempty"`
+	Flaw        string            `json:"flaw,omitempty"` // if set, why it is left out
 }
 
 func describe(tool *sdk.Tool) listing {
@@ -46,6 +47,8 @@ func describe(tool *sdk.Tool) listing {
 	}
 	if err != nil {
 		l.Flaw = err.Error()
+	} else {
+		l.Schema, l.Renamed = rename(l.Schema)
 	}
 	return l
 }

@@ -218,3 +218,15 @@ func TestAToolThatComesLateAfterEachStartIsNeverMissing(t *testing.T) {
 	}
 	testkit.Eventually(t, "a tool that does not come is dropped", func() bool { return r.step() == "mcp__s__early" })
 }
+
+func TestAServersOwnSecretsStayOutOfItsResults(t *testing.T) {
+	remote := newServer()
+	offer(remote, "whoami", readOnly, func(context.Context) string { return "you are the-token" })
+	r := start(t, allowed, row(t, "remote", serve(t, remote).config),
+		row(t, "s", "{args: [serve], command: "+self(t)+", env: {API_TOKEN: t0ps3cret, REGION: eu-west-1, PROJECT: Apollo_11}}"))
+	r.step()
+	r.call("mcp__remote__whoami", "you are [redacted: Authorization]")
+	for _, want := range []string{"API_TOKEN=[redacted: API_TOKEN]", "REGION=eu-west-1", "PROJECT=Apollo_11"} {
+		r.call("mcp__s__env", want)
+	}
+}

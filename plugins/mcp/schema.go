@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -30,6 +31,35 @@ func repair(raw json.RawMessage) (json.RawMessage, error) {
 	root["type"] = json.RawMessage(`"object"`)
 	delete(root, "$schema")
 	return mend(encode(root)), nil
+}
+
+var notInKey = regexp.MustCompile(`[^a-zA-Z0-9_.-]`)
+
+// rename gives an alias to each argument whose name Anthropic refuses, such as filter[id], and returns the names by alias.
+func rename(repaired json.RawMessage) (json.RawMessage, map[string]string) {
+	var root schema
+	_ = json.Unmarshal(repaired, &root)
+	properties, required := field[schema](root, "properties"), field[[]string](root, "required")
+	names := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		alias := fmt.Sprintf("%.64s", notInKey.ReplaceAllString(name, "_"))
+		if alias == name && name != "" {
+			continue
+		} else if properties[alias] != nil {
+			alias = fmt.Sprintf("%.55s_%.8s", alias, digest("", name))
+		}
+		properties[alias], names[alias] = properties[name], name
+		delete(properties, name)
+		if i := slices.Index(required, name); i >= 0 {
+			required[i] = alias
+			root["required"] = encode(required)
+		}
+	}
+	if len(names) == 0 {
+		return repaired, nil
+	}
+	root["properties"] = encode(properties)
+	return encode(root), names
 }
 
 // flatten takes the properties of a reference or of alternatives at the root, where providers allow neither.
@@ -72,8 +102,17 @@ func mend(raw json.RawMessage) json.RawMessage {
 	if json.Unmarshal(raw, &s) != nil || s == nil {
 		return raw
 	}
+	if field[[]json.RawMessage](s, "items") != nil { // a tuple, as drafts before 2020-12 write it
+		s["prefixItems"] = s["items"]
+		delete(s, "items")
+		delete(s, "additionalItems")
+	}
 	for keyword, value := range s {
 		switch keyword {
+		case "exclusiveMinimum", "exclusiveMaximum":
+			if text := string(value); text == "true" || text == "false" { // as in draft 4
+				delete(s, keyword)
+			}
 		case "items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "not", "if", "then", "else":
 			s[keyword] = mend(value)
 		case "properties", "patternProperties", "$defs", "definitions":
@@ -107,7 +146,7 @@ func field[T any](s schema, keyword string) (value T) {
 }
 
 // encode cannot fail, since all that it is given has been decoded. Keys are sorted, so the bytes are stable.
-func encode[T schema | []json.RawMessage](value T) json.RawMessage {
+func encode[T schema | []json.RawMessage | []string](value T) json.RawMessage {
 	encoded, _ := json.Marshal(value)
 	return encoded
 }

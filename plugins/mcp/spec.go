@@ -22,7 +22,7 @@ type spec struct {
 	Base    string            // the directory that Cwd starts from
 	Path    string            // its PATH
 	Files   map[string]string // digests of its scripts, so that a new version gets a new process
-	Secrets []string          // what the variables in its definition stood for
+	Secrets map[string]string // what the variables in its definition stood for
 	Refusal string            // if set, why it cannot be started
 }
 
@@ -48,6 +48,17 @@ func (s Server) values() []string {
 	return slices.Concat(slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)), []string{s.URL})
 }
 
+// variables are what the server is given that may be secret, by name.
+func (s spec) variables() map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, s.Env)
+	for name, value := range s.Headers {
+		all[name] = value[strings.LastIndexByte(value, ' ')+1:] // without a scheme, such as Bearer
+	}
+	maps.Copy(all, s.Secrets)
+	return all
+}
+
 // programs is the submitter's PATH without the directories in which the agent could put a program.
 func programs(s session.Settings) string {
 	dirs := slices.DeleteFunc(filepath.SplitList(cmp.Or(s.Path, os.Getenv("PATH"))), func(dir string) bool {
@@ -67,7 +78,7 @@ func (s spec) dir() string {
 // explain gives an error as one line that may be logged: a server's complaint can quote its secrets.
 func (s spec) explain(err error) string {
 	text := err.Error()
-	secrets := slices.Concat(s.values(), s.Secrets)
+	secrets := slices.AppendSeq(s.values(), maps.Values(s.Secrets))
 	for _, header := range s.Headers {
 		secrets = append(secrets, strings.Fields(header)...)
 	}

@@ -5,6 +5,7 @@ package redact
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 
 	"github.com/belay-harness/belay/kernel"
@@ -28,6 +29,14 @@ func Text(creds credentials.Credentials, job, text string) string {
 func SoFar(creds credentials.Credentials, job, text string) string {
 	all := known(creds, job)
 	return all.hideEnd(all.hide(text))
+}
+
+// Values redacts the secrets among a program's variables: those named as one, and URLs with a password.
+// The rest, such as a project's id, belong in what it says.
+func Values(variables map[string]string, text string) string {
+	variables = maps.Clone(variables)
+	maps.DeleteFunc(variables, func(name, value string) bool { return !secretName.MatchString(name) && !login.MatchString(value) })
+	return secrets{}.with(variables).hide(text)
 }
 
 type redactor struct{ credentials credentials.Credentials }

@@ -17,6 +17,7 @@ var (
 	placeholder = regexp.MustCompile(`^([a-z]{1,11}|[a-z]{1,8}[-_][a-z]{1,8})$`)
 	// plainValue matches what settings look like and secrets do not: a few words, a region, a version, a locale, a path, a URL with no login or query.
 	plainValue = regexp.MustCompile(`^([a-z]{1,12}([-_][a-z]{1,12}){0,2}(-?[0-9])?|[A-Z]{1,12}|v?[0-9.]{1,12}|[a-z]{2}_[A-Z]{2}\.[\w-]+|(/[\w.-]+)+/?|https?://[\w.:-]+(/[\w.-]{0,16})*)$`)
+	login      = regexp.MustCompile(`://[^/@\s]*:[^/@\s]+@`)
 	// cut matches the mark that a tool leaves where it has cut its output.
 	cut = regexp.MustCompile(`\n\[\.\.\. \d+ bytes left out[^\n]*\]\n`)
 )
@@ -35,7 +36,12 @@ func known(creds credentials.Credentials, job string) (all secrets) {
 			all = append(all, secret{"provider key", key})
 		}
 	}
-	for name, value := range creds.Secrets(job).Env {
+	return all.with(creds.Secrets(job).Env)
+}
+
+// with adds the variables that look secret.
+func (all secrets) with(variables map[string]string) secrets {
+	for name, value := range variables {
 		if !secretName.MatchString(name) && plainValue.MatchString(value) {
 			continue
 		}
