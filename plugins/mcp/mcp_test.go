@@ -65,7 +65,7 @@ func TestASchemaIsRepairedOrItsToolAloneLeftOut(t *testing.T) {
 	}
 	r.told(`broken\" of the MCP server s is left out`)
 	for i, want := range []string{
-		`{"properties":{"items":{"items":{},"type":["array","null"]},"o":{"anyOf":[{"properties":{},"type":"object"}]}},"type":"object"}`,
+		`{"properties":{"items":{"anyOf":[{"items":{},"type":"array"},{"type":"null"}]},"o":{"anyOf":[{"properties":{},"type":"object"}]}},"type":"object"}`,
 		`{"$defs":{"a":{"properties":{"a":{}}}},"properties":{"a":{},"b":{"items":{},"type":"array"}},"type":"object"}`,
 	} {
 		if got := string(tools.All(r.job)[i].Spec.Parameters); got != want {

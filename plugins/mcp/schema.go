@@ -132,7 +132,31 @@ func mend(raw json.RawMessage) json.RawMessage {
 			s[keyword] = json.RawMessage("{}")
 		}
 	}
+	s.splitTypes()
 	return encode(s)
+}
+
+// splitTypes writes a list of types, which Gemini refuses, as alternatives.
+func (s schema) splitTypes() {
+	kinds := field[[]string](s, "type")
+	if kinds == nil {
+		return
+	}
+	if delete(s, "type"); s["anyOf"] != nil || len(kinds) == 0 {
+		return
+	}
+	var branches []json.RawMessage
+	for _, kind := range kinds {
+		branch := schema{"type": encode(kind)}
+		for _, keyword := range map[string][]string{"array": {"items", "prefixItems"}, "object": {"properties", "patternProperties", "additionalProperties", "required"}}[kind] {
+			if s[keyword] != nil {
+				branch[keyword] = s[keyword]
+				delete(s, keyword)
+			}
+		}
+		branches = append(branches, encode(branch))
+	}
+	s["anyOf"] = encode(branches)
 }
 
 func (s schema) is(kind string) bool {
@@ -146,7 +170,7 @@ func field[T any](s schema, keyword string) (value T) {
 }
 
 // encode cannot fail, since all that it is given has been decoded. Keys are sorted, so the bytes are stable.
-func encode[T schema | []json.RawMessage | []string](value T) json.RawMessage {
+func encode[T schema | []json.RawMessage | []string | string](value T) json.RawMessage {
 	encoded, _ := json.Marshal(value)
 	return encoded
 }

@@ -17,7 +17,8 @@ var (
 	placeholder = regexp.MustCompile(`^([a-z]{1,11}|[a-z]{1,8}[-_][a-z]{1,8})$`)
 	// plainValue matches what settings look like and secrets do not: a few words, a region, a version, a locale, a path, a URL with no login or query.
 	plainValue = regexp.MustCompile(`^([a-z]{1,12}([-_][a-z]{1,12}){0,2}(-?[0-9])?|[A-Z]{1,12}|v?[0-9.]{1,12}|[a-z]{2}_[A-Z]{2}\.[\w-]+|(/[\w.-]+)+/?|https?://[\w.:-]+(/[\w.-]{0,16})*)$`)
-	login      = regexp.MustCompile(`://[^/@\s]*:[^/@\s]+@`)
+	// login matches the user and password in a URL.
+	login = regexp.MustCompile(`://[^/@\s]*:[^/@\s]+@`)
 	// cut matches the mark that a tool leaves where it has cut its output.
 	cut = regexp.MustCompile(`\n\[\.\.\. \d+ bytes left out[^\n]*\]\n`)
 )
