@@ -1,6 +1,6 @@
 # Belay, for a cluster's API servers and workers. Jobs' commands run in images of their own.
-ARG GO_IMAGE=golang:1.26.8-alpine
-ARG BASE_IMAGE=alpine:3.22.1
+ARG GO_IMAGE=golang:1.26.8-alpine3.23
+ARG BASE_IMAGE=alpine:3.23.3
 
 FROM ${GO_IMAGE} AS build
 WORKDIR /src

@@ -55,31 +55,32 @@ func (a *Activities) Register(w worker.ActivityRegistry) {
 
 func (a *Activities) step(ctx context.Context, in workflows.StepInput) (session.Next, error) {
 	defer heartbeat(ctx)()
-	return fly(ctx, a.flights, route{in.Job, "step"}, func(ctx context.Context) (session.Next, error) {
-		scope, release := a.scope.Pin()
-		defer release()
-		job, loop, err := find(ctx, scope, in.Job, agent.Key)
-		if err == nil {
-			err = job.Occupy(ctx)
-		}
-		if pause, ok := errors.AsType[*session.Paused](err); ok && job.Settings.HomeID == a.homeID {
-			return hold(ctx, job, in.Turn, pause)
-		} else if ok || errors.Is(err, journal.ErrElsewhere) {
-			return session.Next{Turn: in.Turn, Wait: &session.Wait{}}, nil
-		} else if err != nil {
-			return session.Next{}, err
-		}
-		next, err := loop.Advance(ctx, job, in.Turn)
-		if len(next.Calls) > 0 {
-			// The workflow is about to ask for this call, and its activity will join the flight.
-			// Starting now hides the trip through Temporal, which takes as long as a short command.
-			first := workflows.CallInput{Job: in.Job, Call: next.Calls[0][0]}
-			a.flights.launch(route{in.Job, string(first.Call)}, func(ctx context.Context) {
-				_ = kernel.Contain(func() error { _, err := a.runCall(ctx, first); return err }) // its activity will meet any error again
-			})
-		}
-		return next, err
-	})
+	return fly(ctx, a.flights, route{in.Job, stepping}, func(ctx context.Context) (session.Next, error) { return a.advance(ctx, in) })
+}
+
+// stepping is the piece of a job's work that is not a call.
+const stepping = "step"
+
+func (a *Activities) advance(ctx context.Context, in workflows.StepInput) (session.Next, error) {
+	scope, release := a.scope.Pin()
+	defer release()
+	job, loop, err := find(ctx, scope, in.Job, agent.Key)
+	if err == nil {
+		err = job.Occupy(ctx)
+	}
+	if pause, ok := errors.AsType[*session.Paused](err); ok && job.Settings.HomeID == a.homeID {
+		return hold(ctx, job, in.Turn, pause)
+	} else if ok || errors.Is(err, journal.ErrElsewhere) {
+		return session.Next{Turn: in.Turn, Wait: &session.Wait{}}, nil
+	} else if err != nil {
+		return session.Next{}, err
+	}
+	next, err := loop.Advance(ctx, job, in.Turn)
+	if len(next.Calls) > 0 {
+		first := workflows.CallInput{Job: in.Job, Call: next.Calls[0][0]}
+		anticipate(ctx, a.flights, route{in.Job, string(first.Call)}, func(ctx context.Context) (workflows.CallOutput, error) { return a.runCall(ctx, first) })
+	}
+	return next, err
 }
 
 func (a *Activities) call(ctx context.Context, in workflows.CallInput) (workflows.CallOutput, error) {
@@ -116,7 +117,18 @@ func (a *Activities) runCall(ctx context.Context, in workflows.CallInput) (out w
 	} else if err != nil {
 		return out, err
 	}
-	out.Wait, err = pipeline.Run(ctx, job, in.Call)
+	if out.Wait, err = pipeline.Run(ctx, job, in.Call); out.Wait != nil || err != nil {
+		return out, err
+	}
+	next := workflows.StepInput{Job: in.Job}
+	err = job.Read(ctx, func(s *session.State) {
+		if call := s.Call(in.Call); call != nil { // else the job is already past this step
+			next.Turn = s.Turn.Number
+		}
+	})
+	if next.Turn != 0 {
+		anticipate(ctx, a.flights, route{in.Job, stepping}, func(ctx context.Context) (session.Next, error) { return a.advance(ctx, next) })
+	}
 	return out, err
 }
 

@@ -15,7 +15,7 @@ type flights struct {
 	shutdown context.CancelFunc
 
 	mu     sync.Mutex
-	active map[route]*flight
+	active map[string]map[string]*flight // by job, and then by piece
 }
 
 // route says which piece of which job's work a flight is.
@@ -24,10 +24,11 @@ type route struct{ job, piece string }
 type flight struct {
 	cancel context.CancelCauseFunc
 	landed chan struct{}
+	then   func() // runs as it lands, under the lock
 }
 
 func newFlights() *flights {
-	f := &flights{active: map[route]*flight{}}
+	f := &flights{active: map[string]map[string]*flight{}}
 	f.ctx, f.shutdown = context.WithCancel(context.Background())
 	return f
 }
@@ -55,35 +56,62 @@ func fly[T any](ctx context.Context, f *flights, r route, work func(context.Cont
 	}
 }
 
+// anticipate starts the work that the workflow is about to ask for, once the flight that ctx belongs to has landed,
+// unless the job has another or has been grounded. The activity will join it, or find it done, and meet any error again.
+// This takes the trips through Temporal, which last longer than a short command, off the path from one step to the next.
+func anticipate[T any](ctx context.Context, f *flights, r route, work func(context.Context) (T, error)) {
+	current, _ := ctx.Value(flightKey{}).(*flight)
+	current.then = func() {
+		if ctx.Err() == nil && len(f.active[r.job]) == 0 {
+			f.start(r, func(ctx context.Context) { _ = kernel.Contain(func() error { _, err := work(ctx); return err }) })
+		}
+	}
+}
+
+type flightKey struct{}
+
 // launch returns the route's flight, which it starts if there is none. After close it returns nil.
 func (f *flights) launch(r route, work func(context.Context)) (current *flight, started bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if current = f.active[r]; current != nil || f.ctx.Err() != nil {
+	if current = f.active[r.job][r.piece]; current != nil || f.ctx.Err() != nil {
 		return current, false
 	}
+	return f.start(r, work), true
+}
+
+// start starts a flight. The caller holds the lock.
+func (f *flights) start(r route, work func(context.Context)) *flight {
 	ctx, cancel := context.WithCancelCause(f.ctx)
-	current = &flight{cancel: cancel, landed: make(chan struct{})}
-	f.active[r] = current
+	current := &flight{cancel: cancel, landed: make(chan struct{}), then: func() {}}
+	if f.active[r.job] == nil {
+		f.active[r.job] = map[string]*flight{}
+	}
+	f.active[r.job][r.piece] = current
 	go func() {
-		work(ctx)
-		cancel(nil)
+		defer cancel(nil)
+		work(context.WithValue(ctx, flightKey{}, current))
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		delete(f.active, r)
+		if delete(f.active[r.job], r.piece); len(f.active[r.job]) == 0 {
+			delete(f.active, r.job)
+		}
+		current.then()
 		close(current.landed)
 	}()
-	return current, true
+	return current
 }
 
 // ground ends a job's flights, or everyone's for "", and waits for them.
 func (f *flights) ground(job string, cause error) {
 	var grounded []*flight
 	f.mu.Lock()
-	for r, current := range f.active {
-		if job == "" || r.job == job {
-			current.cancel(cause)
-			grounded = append(grounded, current)
+	for id, pieces := range f.active {
+		for _, current := range pieces {
+			if job == "" || id == job {
+				current.cancel(cause)
+				grounded = append(grounded, current)
+			}
 		}
 	}
 	f.mu.Unlock()

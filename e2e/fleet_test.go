@@ -21,13 +21,13 @@ import (
 
 // stockTemporal is a Temporal server of its own, which keeps its state through a restart.
 type stockTemporal struct {
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	port    int
 	process *exec.Cmd
 }
 
-func startTemporal(t *testing.T) *stockTemporal {
+func startTemporal(t testing.TB) *stockTemporal {
 	s := &stockTemporal{t: t, dir: t.TempDir(), port: testkit.Port(t)}
 	s.up()
 	t.Cleanup(s.down)
@@ -69,7 +69,7 @@ type member struct {
 	serving *process
 }
 
-func newFleet(t *testing.T, config string, script scripted.Script) *fleet {
+func newFleet(t testing.TB, config string, script scripted.Script) *fleet {
 	need(t, "bwrap")
 	f := &fleet{rig: serialRig(t, binary, testkit.Dir(t), script), postgres: pgtest.Start(t), stock: startTemporal(t)}
 	f.database, f.origin, f.patch = f.postgres.Database(), f.repository(), config

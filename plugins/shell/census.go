@@ -3,42 +3,70 @@ package shell
 import (
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/belay-harness/belay/plugins/shell/runner"
 )
 
-// deserted reports whether a sandbox certainly has no process but its runner's. It asks
-// the host's /proc, since a command could answer for the runner, and is false where that cannot tell.
-func (box *sandbox) deserted() bool {
-	read := func(pid, name string) string {
-		text, _ := os.ReadFile(filepath.Join("/proc", pid, name))
-		return string(text)
-	}
-	script := "\x00" + filepath.Join(Mounts.inside(box.control()), runner.Script) + "\x00"
-	shells, children := map[string]bool{}, map[string][]string{}
+// census is the machine's processes. It asks the host's /proc, since a command could answer for the runner.
+// One census serves a whole round of reviews, or their cost would grow with the square of the sandboxes.
+type census struct {
+	mu       sync.Mutex
+	began    time.Time
+	children map[string][]string
+	shells   map[string][]string // of each sandbox's runner, by the sandbox's id
+}
+
+func readProcess(pid, name string) string {
+	text, _ := os.ReadFile(filepath.Join("/proc", pid, name))
+	return string(text)
+}
+
+var mountedCalls = regexp.MustCompile(`/([^/ ]+)/calls /belay/calls `)
+
+func (c *census) take() {
+	c.began, c.children, c.shells = time.Now(), map[string][]string{}, map[string][]string{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid := entry.Name()
 		if pid[0] < '0' || pid[0] > '9' {
 			continue
 		}
-		stat := read(pid, "stat")
+		stat := readProcess(pid, "stat")
 		if fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]); len(fields) > 1 {
-			children[fields[1]] = append(children[fields[1]], pid)
+			c.children[fields[1]] = append(c.children[fields[1]], pid)
 		}
-		if strings.Contains(read(pid, "cmdline"), script) && strings.Contains(read(pid, "mountinfo"), "/"+box.ID+"/") {
-			shells[pid] = true
+		if argv := strings.Split(readProcess(pid, "cmdline"), "\x00"); len(argv) > 1 && filepath.Base(argv[1]) == runner.Script {
+			if mount := mountedCalls.FindStringSubmatch(readProcess(pid, "mountinfo")); mount != nil {
+				c.shells[mount[1]] = append(c.shells[mount[1]], pid)
+			}
 		}
 	}
+}
+
+// deserted reports whether a sandbox, in which no command has started since a time, certainly has
+// no process but its runner's. It is false where /proc cannot tell.
+func (c *census) deserted(box *sandbox, since time.Time, lasts time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.began) > lasts {
+		c.take()
+	}
 	// Orphans pass to the runner, so every process of the sandbox descends from it.
+	shells := c.shells[box.ID]
 	var others []string
-	for pid := range shells {
-		for _, child := range children[pid] {
-			if !shells[child] {
+	for _, pid := range shells {
+		for _, child := range c.children[pid] {
+			if !slices.Contains(shells, child) {
 				others = append(others, child)
 			}
 		}
 	}
-	return len(shells) == runner.Shells && len(others) == 1 && len(children[others[0]]) == 0 && read(others[0], "cmdline") == runner.Clock
+	alone := len(shells) == 1 && len(others) == 0
+	return c.began.After(since) && (alone ||
+		len(shells) == runner.Shells && len(others) == 1 && len(c.children[others[0]]) == 0 && readProcess(others[0], "cmdline") == runner.Clock)
 }

@@ -64,7 +64,9 @@ func (s *Shell) patrol(ctx context.Context, p *place, box *sandbox, wanted bool)
 	if !box.suspect() || len(box.Guards) == 0 {
 		return nil
 	}
-	deserted := !wanted && box.held == 0 && box.deserted() // first, so that nothing is made after the check
+	// This comes first, so that nothing is made after the check.
+	review := s.config(p.settings).reviewEvery()
+	deserted := !wanted && box.held == 0 && s.census.deserted(box, p.used, review/2)
 	if err := s.enforce(ctx, p, box); err != nil {
 		return err
 	}

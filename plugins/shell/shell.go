@@ -128,6 +128,7 @@ type Shell struct {
 	credentials credentials.Credentials
 	warming     chan *journal.Job
 	watchers    watchers
+	census      census
 	stopped     atomic.Bool
 
 	mu     sync.Mutex

@@ -29,7 +29,7 @@ var script string
 // Script is the name of the runner's file. Removing the file makes the runner exit.
 const Script = "runner.sh"
 
-// An idle runner is this many shells, and one process with the command line Clock.
+// An idle runner is one shell if that is a recent bash. Otherwise it is this many shells, and one process with the command line Clock.
 const (
 	Shells = 4
 	Clock  = "sleep\x001\x00"

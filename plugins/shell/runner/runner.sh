@@ -100,6 +100,7 @@ claim() {
 
 # supervise runs a command in a process group of its own, and records how it ends.
 supervise() {
+	exec 4<&-
 	trap '' HUP TERM
 	export BELAY_CALL="$calls/$1.sh"
 	[ "$BASH" ] && set -m
@@ -133,6 +134,7 @@ copy() {
 
 # drain keeps the start and the end of a command's output, for as long as anything holds the pipe.
 drain() {
+	exec 4<&-
 	part=$calls/$1.out keep=$keep_first held=0 cut=0
 	while copy "$part"; do
 		size=$(wc -c <"$part")
@@ -200,26 +202,50 @@ tick() {
 	running=$kept
 }
 
+# obey acts on a request or a tick, and fails if the runner is to exit.
+obey() {
+	case $1 in
+	ping) echo pong ;;
+	start) start "$2" "$3" ;;
+	stop) stop "$2" "$3" ;;
+	tick)
+		hearing=$2
+		tick
+		[ -f "$0" ] || return
+		[ "$running" ] && quiet=0 && return
+		[ "$latest" ] && [ "$serves" = once ] && patience=1
+		quiet=$((quiet + 1))
+		[ "$quiet" -le "$patience" ] && [ "$hearing" != deaf ]
+		return
+		;;
+	esac
+	quiet=0
+}
+
 serve() {
-	running='' latest='' quiet=0
-	while read -r verb key value; do
-		case $verb in
-		ping) echo pong ;;
-		start) start "$key" "$value" ;;
-		stop) stop "$key" "$value" ;;
-		tick)
-			tick
-			[ -f "$0" ] || break
-			[ "$running" ] && quiet=0 && continue
-			[ "$latest" ] && [ "$serves" = once ] && patience=1
-			quiet=$((quiet + 1))
-			[ "$quiet" -le "$patience" ] && [ "$key" != deaf ] && continue
-			break
-			;;
-		esac
-		quiet=0
-	done
+	while read -r verb key value && obey "$verb" "$key" "$value"; do :; done
 	quit
+}
+
+# serve_alone is feed and serve in one process, which forks nothing while it is idle.
+# It needs bash 5.2, before which a read that timed out could lose a byte.
+serve_alone() {
+	line='' ticked=$SECONDS deaf=''
+	while :; do
+		if IFS='' read -r -t 1 -u 4 piece; then
+			set -- $line$piece
+			line=''
+			obey "$@"
+		elif [ $? -gt 128 ]; then
+			line=$line$piece
+		else
+			deaf=deaf
+			sleep 1
+		fi
+		[ "$SECONDS" = "$ticked" ] && continue
+		ticked=$SECONDS
+		obey tick $deaf || quit
+	done
 }
 
 # feed merges the requests with a tick for each second.
@@ -236,6 +262,7 @@ feed() {
 quit() {
 	slay ''
 	kill -s KILL 0
+	exit # the first process of a sandbox cannot kill itself
 }
 
 if [ $# -eq 1 ]; then
@@ -260,4 +287,8 @@ for tool in cat dd grep mv sleep wc; do
 done
 [ "$BASH" ] || setsid=$(command -v setsid)
 exec 2>/dev/null 3>&1 4<&0 </dev/null
-feed | serve 4<&-
+running='' latest='' quiet=0
+case $BASH_VERSION in
+'' | [0-4].* | 5.[01].*) feed | serve 4<&- ;;
+*) serve_alone ;;
+esac
