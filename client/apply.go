@@ -61,6 +61,7 @@ type applier struct {
 }
 
 // Apply makes the branch belay/JOB, and leaves the repository's working tree and index as they are.
+// Outside any repository, it only pushes the branch to where the job's clone came from.
 func (c *Client) Apply(ctx context.Context, in Apply) (Applied, error) {
 	job, err := c.Job(ctx, in.Job)
 	if err != nil {
@@ -74,28 +75,42 @@ func (c *Client) Apply(ctx context.Context, in Apply) (Applied, error) {
 	}
 	a := applier{job: job, user: git.User(dir, in.Environ)}
 	shallow, lacking := a.user.Line(ctx, "rev-parse", "--is-shallow-repository")
-	if err := cmp.Or(err, lacking); err != nil {
-		return Applied{}, invalidf("%s is not in a git repository: run this in a clone of %s (%v)", dir, job.Settings.Repo, err)
+	if _, missing := os.Stat(dir); cmp.Or(err, missing) != nil || lacking != nil && !in.Push {
+		return Applied{}, invalidf("%s is not in a git repository: run this in a clone of %s, or with --push (%v)", dir, job.Settings.Repo, cmp.Or(err, missing, lacking))
 	}
-	request := WorkRequest{Job: job.ID, Whole: shallow == "true" || !a.has(ctx, job.Settings.Base)}
+	if lacking != nil { // the branch passes through a repository that is made for it
+		if a.user.Dir, err = os.MkdirTemp("", "belay-apply-"); err != nil {
+			return Applied{}, err
+		}
+		defer os.RemoveAll(a.user.Dir)
+		if err := a.user.Run(ctx, git.Init(job.Settings.Base)); err != nil {
+			return Applied{}, err
+		}
+	}
+	partial := shallow == "true" || lacking != nil
+	request := WorkRequest{Job: job.ID, Whole: partial || !a.has(ctx, job.Settings.Base)}
 	if !c.Remote() {
 		request.Environ = in.Environ
 	}
 	if a.Work, err = Call[Work](ctx, c, "/work", &request); err != nil {
 		return Applied{}, err
 	}
-	if request.Whole && shallow != "true" && len(a.Work.Roots) > 0 && !slices.ContainsFunc(a.Work.Roots, func(root string) bool { return a.has(ctx, root) }) {
+	if request.Whole && !partial && len(a.Work.Roots) > 0 && !slices.ContainsFunc(a.Work.Roots, func(root string) bool { return a.has(ctx, root) }) {
 		return Applied{}, invalidf("%s shares no commit with %s: run this in a clone of that", dir, job.Settings.Repo)
 	}
 	a.Applied = Applied{Branch: "belay/" + job.ID, Commit: a.Work.Commit, Commits: a.Work.Commits}
 	if err = a.unpack(ctx); err == nil {
 		err = a.branch(ctx)
 	}
-	if err == nil {
-		_, err = Call[struct{}](ctx, c, "/applied", &a.Work.Receipt)
+	if err != nil {
+		return a.Applied, err
 	}
-	if err == nil && in.Push {
+	if in.Push {
 		err = a.push(ctx)
+	}
+	if err == nil || lacking == nil { // the work is now somewhere that lasts
+		_, unrecorded := Call[struct{}](ctx, c, "/applied", &a.Work.Receipt)
+		err = cmp.Or(err, unrecorded)
 	}
 	return a.Applied, err
 }
@@ -145,7 +160,7 @@ func (a *applier) push(ctx context.Context) error {
 		err = a.user.Run(ctx, append(push, "--", remote, ref+":"+ref))
 	}
 	if err != nil {
-		return fmt.Errorf("the branch %s is made, but was not pushed to %s: %s", a.Branch, remote, git.WithoutSecrets(err.Error()))
+		return fmt.Errorf("the branch %s was not pushed to %s: %s", a.Branch, remote, git.WithoutSecrets(err.Error()))
 	}
 	a.Pushed = remote
 	return nil

@@ -47,6 +47,7 @@ type Client struct {
 	http    *http.Client
 	user    string
 
+	spawned atomic.Bool // it has started a daemon
 	reached atomic.Bool // the remote API has answered
 
 	mu     sync.Mutex

@@ -56,6 +56,19 @@ func (c *Client) Stop(ctx context.Context) (stopped bool, err error) {
 	return stopped, err
 }
 
+// Release leaves nothing running, if this client started the daemon and no job, schedule or other client needs it.
+func (c *Client) Release(ctx context.Context) {
+	if !c.spawned.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	going, _ := once[bool](ctx, c, "/daemon/release", &struct{}{}) // failing that, it exits after its usual idle time
+	for going {
+		going, _ = c.locked(ctx)
+	}
+}
+
 func (c *Client) connect(ctx context.Context) (Daemon, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -194,6 +207,7 @@ func (c *Client) spawn(ctx context.Context) error {
 		return fmt.Errorf("cannot start the daemon: %w", err)
 	}
 	go func() { _ = cmd.Wait() }()
+	c.spawned.Store(true)
 
 	refusal := &Error{}
 	switch err := json.NewDecoder(report).Decode(refusal); {

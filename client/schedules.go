@@ -40,6 +40,17 @@ func (c *Client) PauseSchedule(ctx context.Context, name string, paused bool) (S
 	return Call[Schedule](ctx, c, "/schedule-pause", &Schedule{Name: name, Paused: paused})
 }
 
+// Firing is a firing of a schedule that is not due. Its time names its job.
+type Firing struct {
+	Name string    `json:"name"`
+	At   time.Time `json:"at"`
+}
+
+// FireSchedule submits a schedule's job now.
+func (c *Client) FireSchedule(ctx context.Context, name string) (Job, error) {
+	return Call[Job](ctx, c, "/schedule-fire", &Firing{Name: name, At: time.Now()})
+}
+
 // RemoveSchedule removes a schedule, and leaves its jobs.
 func (c *Client) RemoveSchedule(ctx context.Context, name string) error {
 	_, err := Call[struct{}](ctx, c, "/schedule-remove", &Schedule{Name: name})

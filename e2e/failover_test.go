@@ -30,7 +30,7 @@ type witness struct {
 
 // scribe is a model whose every call leaves a mark, which is a file or a line in one.
 type scribe struct {
-	dir   string // for the file hold, which every sandbox can read
+	flags string // the directory of the file hold, which every sandbox can read
 	port  int
 	steps int
 }
@@ -45,7 +45,7 @@ var (
 func (s scribe) command(mark string, slow bool) scripted.Reply {
 	text := fmt.Sprintf(`m=%s; echo "$m $PWD" >/dev/tcp/127.0.0.1/%d; echo $m >> ignored.log; echo $m >> ledger`, mark, s.port)
 	if slow {
-		text += fmt.Sprintf("; git add -A; git commit -qm $m; sleep 0.1; while [ -e %s/hold ]; do sleep 0.1; done", s.dir)
+		text += fmt.Sprintf("; git add -A; git commit -qm $m; sleep 0.1; while [ -e %s/hold ]; do sleep 0.1; done", s.flags)
 	}
 	return bash(text)
 }
@@ -90,7 +90,7 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, config string, steps int) *trial {
-	tr := &trial{scribe: scribe{dir: testkit.Dir(t), steps: steps}, witness: &witness{starts: map[string][]string{}}}
+	tr := &trial{scribe: scribe{flags: testkit.Dir(t), steps: steps}, witness: &witness{starts: map[string][]string{}}}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Check(t, err)
 	t.Cleanup(func() { listener.Close() })
@@ -116,7 +116,7 @@ func newTrial(t *testing.T, config string, steps int) *trial {
 func (tr *trial) submit(n int) {
 	for i := range n {
 		id := fmt.Sprint("j", i)
-		settings := session.Settings{Repo: tr.origin, Model: id, Sandbox: "os", Network: true, Mounts: []string{tr.scribe.dir}}
+		settings := session.Settings{Repo: tr.origin, Model: id, Sandbox: "os", Network: true, Mounts: []string{tr.flags}}
 		_, err := tr.sdk.Submit(tr.t.Context(), client.Submission{ID: id, Prompt: "go", Settings: settings})
 		testkit.Check(tr.t, err)
 		tr.jobs = append(tr.jobs, id)
@@ -144,7 +144,7 @@ func (tr *trial) awaitProgress(commands int) {
 // midStep acts on a worker while a job of it is in a step that has changed its workspace.
 func (tr *trial) midStep(m *member, act func()) {
 	tr.t.Helper()
-	tr.write(filepath.Join(tr.scribe.dir, "hold"), "")
+	tr.write(filepath.Join(tr.flags, "hold"), "")
 	testkit.Eventually(tr.t, m.name+" is in mid-step", func() bool {
 		time.Sleep(200 * time.Millisecond) // a command that had seen no hold has ended by now, or is seen again
 		return slices.ContainsFunc(tr.jobs, func(id string) bool {
@@ -153,7 +153,7 @@ func (tr *trial) midStep(m *member, act func()) {
 		})
 	})
 	act()
-	tr.remove(filepath.Join(tr.scribe.dir, "hold"))
+	tr.remove(filepath.Join(tr.flags, "hold"))
 }
 
 // audit waits for every job, and returns how many were told of a loss.
@@ -234,7 +234,7 @@ func TestFiftyJobsOutlastTwoWorkersTheDatabaseAndTemporal(t *testing.T) {
 		t.Errorf("two workers were lost in mid-step, and %d jobs heard of it", bereaved)
 	}
 	tr.belay("apply", held[0]).exits(0)
-	if ledger := tr.git(tr.fleet.dir, "show", "belay/"+held[0]+":ledger"); !strings.Contains(tr.job(held[0]).Answer, "ledger "+strings.Join(strings.Fields(ledger), " ")+" /") {
+	if ledger := tr.git(tr.dir, "show", "belay/"+held[0]+":ledger"); !strings.Contains(tr.job(held[0]).Answer, "ledger "+strings.Join(strings.Fields(ledger), " ")+" /") {
 		t.Errorf("the branch has %q", ledger)
 	}
 	tr.belay("workers").exits(0, "doomed", "away")

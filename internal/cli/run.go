@@ -29,6 +29,9 @@ func runCommand() *cobra.Command {
 		if _, err := in.Daemon(in.ctx); err != nil {
 			return err
 		}
+		if sub.Settings.Unattended {
+			defer in.Release(in.ctx)
+		}
 		f.listen() // from here on, an interrupt must not leave a job that nobody was told of
 		job, err := in.patiently(sub)
 		if err != nil {

@@ -27,6 +27,13 @@ func scheduleCommand() *cobra.Command {
 		})
 	}
 	return parent("schedule", "Submit a job at set times", scheduleAddCommand(), scheduleListCommand(),
+		command("run NAME", "Fire a schedule now, and print its job's id", 1, 1, func(in invocation) error {
+			job, err := in.FireSchedule(in.ctx, in.args[0])
+			if err == nil {
+				fmt.Println(job.ID)
+			}
+			return err
+		}),
 		pausing("pause NAME", "Stop a schedule from firing", true), pausing("resume NAME", "Let it fire again", false),
 		command("rm NAME", "Remove a schedule, and leave its jobs", 1, 1, func(in invocation) error { return in.RemoveSchedule(in.ctx, in.args[0]) }))
 }

@@ -96,3 +96,12 @@ var id = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 
 // IsID reports whether a text is an object's id, and so cannot be taken for an option.
 func IsID(text string) bool { return id.MatchString(text) }
+
+// Init is the command that makes an empty repository, with no hooks, that can hold a commit.
+func Init(commit string) []string {
+	format := "sha1"
+	if len(commit) == 64 {
+		format = "sha256"
+	}
+	return []string{"init", "--quiet", "--template=", "--object-format=" + format}
+}

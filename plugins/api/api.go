@@ -38,7 +38,7 @@ type Server interface {
 var Plugin = kernel.Define("api", Config{Listen: "127.0.0.1:0"}, func(c *kernel.Context, config Config) error {
 	a := &api{
 		config: config, scope: c.Scope(), host: host.Key.Use(c), store: store.Key.Use(c), journal: journal.Key.Use(c),
-		credentials: credentials.Key.Use(c), temporal: relay.TemporalKey.Use(c), door: door{last: time.Now()}, decoy: rand.Text(),
+		credentials: credentials.Key.Use(c), temporal: relay.TemporalKey.Use(c), door: door{last: time.Now()}, released: make(chan struct{}, 1), decoy: rand.Text(),
 	}
 	a.own = a.ownRoutes()
 	if err := a.serveSocket(c); err != nil {
@@ -59,6 +59,7 @@ type api struct {
 	credentials credentials.Credentials
 	temporal    *relay.Temporal
 	door        door
+	released    chan struct{}
 	submitting  singleflight.Group
 	own         []*Route
 	router      atomic.Pointer[router]
@@ -70,6 +71,7 @@ func (a *api) ownRoutes() []*Route {
 	return []*Route{
 		typed("GET /v1/daemon", "daemon", "Describe the daemon", Read, a.daemon),
 		typed("POST /v1/daemon/stop", "stop", "Stop the daemon; its jobs go on when it next starts", Local, a.stop),
+		typed("POST /v1/daemon/release", "release", "Have a daemon that started by itself exit, if nothing needs it", Local, a.release),
 		typed("GET /v1/plugins", "plugins", "Describe the plugin tree", Read, a.plugins),
 		typed("GET /v1/openapi.json", "openapi", "Return this document", Read, a.openAPI).undescribedReply(),
 		typed("POST /v1/login", "login", "Store a provider's key", Local, a.login),

@@ -44,26 +44,51 @@ func (d *door) shutIf(unused time.Duration, busy func() bool) bool {
 	return d.shut
 }
 
+func (a *api) anyUnfinished(ctx context.Context) bool {
+	open, err := a.store.Jobs(ctx, store.Query{Statuses: session.Unfinished, Limit: 1})
+	return err != nil || len(open) > 0
+}
+
+// release has a daemon that started by itself exit as soon as it is idle, and reports whether that should be soon.
+func (a *api) release(r *http.Request, _ struct{}) (bool, error) {
+	going := a.host.IdleExit > 0 && !a.anyUnfinished(r.Context())
+	if going {
+		select {
+		case a.released <- struct{}{}:
+		default:
+		}
+	}
+	return going, nil
+}
+
+// hurryFor is how long a daemon that has been released looks for a moment at which to exit.
+const hurryFor = 10 * time.Second
+
 func (a *api) exitWhenIdle(ctx context.Context) {
 	if a.host.IdleExit <= 0 {
 		return
 	}
 	busy := func() bool {
-		open, err := a.store.Jobs(ctx, store.Query{Statuses: session.Unfinished, Limit: 1})
-		if err != nil || len(open) > 0 {
+		if a.anyUnfinished(ctx) {
 			return true
 		}
 		undelivered, _ := a.journal.Undelivered(ctx)
 		wanted, err := host.Busy.Run(ctx, a.scope, struct{}{})
 		return undelivered || wanted || err != nil
 	}
-	for {
+	for released := (time.Time{}); ; {
+		unused, every := a.host.IdleExit, a.host.IdleExit/4
+		if time.Since(released) < hurryFor {
+			unused, every = 0, 10*time.Millisecond
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(a.host.IdleExit / 4):
+		case <-a.released:
+			released = time.Now()
+		case <-time.After(every):
 		}
-		if a.door.shutIf(a.host.IdleExit, busy) {
+		if a.door.shutIf(unused, busy) {
 			a.host.Stop()
 			return
 		}

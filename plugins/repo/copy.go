@@ -29,11 +29,7 @@ var (
 
 // copyHistory makes a new repository in a directory, with the commits and branches of a job's clone.
 func copyHistory(ctx context.Context, s session.Settings, to string) error {
-	format := "sha1"
-	if len(s.Base) == 64 {
-		format = "sha256"
-	}
-	if _, err := git.Plain(to).Output(ctx, "init", "--quiet", "--template=", "--object-format="+format); err != nil {
+	if err := git.Plain(to).Run(ctx, git.Init(s.Base)); err != nil {
 		return err
 	}
 	from, err := local.Disk{}.OpenDir(filepath.Join(s.Workspace, ".git"))

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/belay-harness/belay/client"
+	"github.com/belay-harness/belay/plugins/api"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
@@ -19,7 +21,7 @@ func (s *Schedules) Fire(ctx context.Context, name string, at time.Time) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	id := name + at.UTC().Format("-20060102-150405")
+	id := jobID(name, at)
 	each, due, err := s.claim(ctx, name, id)
 	if !due || err != nil {
 		return err
@@ -39,6 +41,29 @@ func (s *Schedules) Fire(ctx context.Context, name string, at time.Time) error {
 		}))
 	}
 	return errors.Join(err, s.noteError(ctx, name, err.Error()))
+}
+
+func jobID(name string, at time.Time) string { return name + at.UTC().Format("-20060102-150405") }
+
+func (s *Schedules) fireNow(r *http.Request, in client.Firing) (client.Job, error) {
+	each, err := s.read(r.Context(), in.Name)
+	if in.At.IsZero() {
+		in.At = time.Now()
+	}
+	if err == nil {
+		err = s.Fire(r.Context(), in.Name, in.At)
+	}
+	if err != nil {
+		return client.Job{}, err
+	}
+	job, err := s.store.Job(r.Context(), jobID(in.Name, in.At))
+	switch {
+	case !errors.Is(err, store.ErrNotFound):
+		return job, err
+	case each.Paused:
+		return job, api.Conflictf("the schedule is paused: `belay schedule resume %s` first", in.Name)
+	}
+	return job, api.Conflictf("its last job, %s, is unfinished", each.LastJob)
 }
 
 // claim makes a firing the schedule's last job, if it is due.

@@ -31,12 +31,13 @@ var Plugin = kernel.Define("schedules", kernel.NoConfig{}, func(c *kernel.Contex
 	s := &Schedules{
 		table: store.Table[client.Schedule]{Records: store.Key.Use(c), Kind: "schedule"}, jobs: api.SubmitterKey.Use(c), journal: journal.Key.Use(c), credentials: credentials.Key.Use(c),
 		clock: clock{relay.TemporalKey.Use(c).Client.ScheduleClient(), workflows.Queue(store.Key.Use(c).ID())}, ready: h.Ready,
-		scope: c.Scope(),
+		scope: c.Scope(), store: store.Key.Use(c),
 	}
 	return errors.Join(
 		Key.Provide(c, s),
 		api.AddRoute(c, "schedule-add", "Add a schedule", api.Write, s.add),
 		api.AddRoute(c, "schedule-list", "List the schedules", api.Read, s.list),
+		api.AddRoute(c, "schedule-fire", "Fire a schedule now", api.Write, s.fireNow),
 		api.AddRoute(c, "schedule-pause", "Pause or resume a schedule", api.Write, s.pause),
 		api.AddRoute(c, "schedule-remove", "Remove a schedule, and leave its jobs", api.Write, s.remove),
 		host.Busy.On(c, s.busy),
@@ -50,6 +51,7 @@ var Plugin = kernel.Define("schedules", kernel.NoConfig{}, func(c *kernel.Contex
 // Schedules are a store's schedules.
 type Schedules struct {
 	table       store.Table[client.Schedule]
+	store       store.Store
 	clock       clock
 	jobs        api.Submitter
 	journal     *journal.Journal
