@@ -24,6 +24,7 @@ type pattern struct {
 	*regexp.Regexp
 	clues [][]byte // every match holds one of these; nil if nothing is certain
 	fold  bool     // the clues are in lower case, and for text that is
+	span *span // in place of clues, if it is rarer
 }
 
 func compile(expr string) (*pattern, error) {
@@ -43,6 +44,10 @@ func compile(expr string) (*pattern, error) {
 		for i, clue := range p.clues {
 			p.clues[i] = lower(nil, clue)
 		}
+	}
+	const bitsInALetter = 6.6
+	if span := rarest(tree); span.rarity() > bitsInALetter*float64(shortest(p.clues)) && shortest(p.clues) < 3 { // a longer clue is quicker to find
+		p.clues, p.span = nil, span
 	}
 	return p, nil
 }
@@ -176,6 +181,9 @@ func (s *scanner) lines(found []string, text []byte, number int) []string {
 
 // candidate returns the first offset from at on that is worth a look, or one past the text.
 func (s *scanner) candidate(text []byte, at int) int {
+	if s.span != nil {
+		return s.span.index(text, at)
+	}
 	if s.clues == nil || at >= len(text) {
 		return at
 	}
