@@ -59,5 +59,6 @@ func InClone(s session.Settings, path string) bool { return s.Repo != "" && With
 
 // Within reports whether a clean, absolute path is dir or lies under it.
 func Within(dir, path string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+	rest, found := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return path == dir || found && strings.HasPrefix(rest, "/")
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -162,14 +163,16 @@ func newClient(h home.Home) (*client.Client, error) {
 }
 
 // printJSON prints a value as one line, which is safe for a terminal and the same JSON.
-func printJSON[T any](value T) error {
+func printJSON[T any](value T) error { return writeJSON(os.Stdout, value) }
+
+func writeJSON[T any](to io.Writer, value T) error {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := fmt.Print(view.Safe(line.String()))
+	_, err := io.WriteString(to, view.Safe(line.String()))
 	return err
 }
 

@@ -31,11 +31,11 @@ func (in invocation) eachEvent(visit func(session.Event) error) error {
 func exportCommand() *cobra.Command {
 	var format string
 	command := command("export JOB", "Print a job's whole log as JSONL, or its conversation as Markdown", 1, 1, func(in invocation) error {
+		out := bufio.NewWriter(os.Stdout)
 		switch format {
 		case "jsonl":
-			return in.eachEvent(printJSON)
+			return errors.Join(in.eachEvent(func(e session.Event) error { return writeJSON(out, e) }), out.Flush())
 		case "markdown", "md":
-			out := bufio.NewWriter(os.Stdout)
 			return errors.Join(in.eachEvent(func(e session.Event) error { return view.Markdown(out, e) }), out.Flush())
 		}
 		return usagef("unknown format %q: choose jsonl or markdown", format)

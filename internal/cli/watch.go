@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"os"
 
@@ -53,17 +55,20 @@ func showCommand() *cobra.Command {
 func logCommand() *cobra.Command {
 	var asJSON, follow bool
 	command := command("log JOB", "Print a job's events", 1, 1, func(in invocation) error {
+		out := bufio.NewWriter(os.Stdout)
 		for update, err := range in.Follow(in.ctx, in.args[0], 0) {
 			switch {
 			case update.Job != nil && (!follow || update.Job.Status.Finished()):
-				return nil
+				return out.Flush()
+			case update.Job != nil:
+				err = out.Flush()
 			case update.Event != nil && asJSON:
-				err = printJSON(update.Event)
+				err = writeJSON(out, update.Event)
 			case update.Event != nil:
-				_, err = fmt.Print(view.LogLine(*update.Event))
+				_, err = out.WriteString(view.LogLine(*update.Event))
 			}
 			if err != nil {
-				return err
+				return errors.Join(err, out.Flush())
 			}
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -35,6 +36,10 @@ func unseen(r rune) bool {
 
 // escape writes characters as JSON does, so escaped JSON is the same JSON.
 func escape(text string, spell func(rune) bool) string {
+	plain := func(r rune) bool { return r >= ' ' && r <= '~' || r != utf8.RuneError && !spell(r) }
+	if !strings.ContainsFunc(text, func(r rune) bool { return !plain(r) }) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if !spell(r) {

@@ -53,8 +53,9 @@ var Key = kernel.NewKey[*Checkpoints]("checkpoints")
 // Plugin takes checkpoints. Its row goes before those that run a command as a turn stops.
 var Plugin = kernel.Define("checkpoints", Config{MaxFiles: 200_000, MaxMiB: 2048, MaxFileMiB: 64, Timeout: 30 * time.Second}, func(c *kernel.Context, config Config) error {
 	k := &Checkpoints{config: config, home: host.Key.Use(c).Home, homeID: host.Key.Use(c).HomeID, journal: journal.Key.Use(c), jobs: store.Key.Use(c), due: make(chan *journal.Job, 256)}
+	k.writers = &writers{jobs: k.jobs, home: k.homeID, workspaces: map[string]string{}}
 	return errors.Join(
-		Key.Provide(c, k), c.Go(k.takeDue),
+		Key.Provide(c, k), journal.Committed.On(c, k.writers.hear), c.Go(k.takeDue),
 		agent.Request.On(c, k.onRequest), tools.Execute.On(c, k.onExecute), agent.TurnEnding.On(c, k.end),
 		agent.TurnStopping.On(c, func(ctx context.Context, s agent.Stopping) (string, error) { return "", k.start(ctx, s.Job) }),
 		prompt.Fact(c, neighbours, k.tellOfNeighbours),
@@ -72,6 +73,7 @@ type Checkpoints struct {
 	journal *journal.Journal
 	jobs    store.Store
 	due     chan *journal.Job
+	writers *writers
 }
 
 // Open waits for the store that holds a job's checkpoints.

@@ -5,40 +5,17 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/belay-harness/belay/internal/bounds"
 	"github.com/belay-harness/belay/plugins/agent"
-	"github.com/belay-harness/belay/plugins/journal"
-	"github.com/belay-harness/belay/plugins/store"
-	"github.com/belay-harness/belay/session"
 )
 
 // neighbours names the fact.
 const neighbours = "neighbours"
 
-// writersBeside lists the other unfinished jobs that may write to some of a job's workspace.
-func (k *Checkpoints) writersBeside(ctx context.Context, job *journal.Job) (ids []string, err error) {
-	if !writes(job.Settings) || job.Settings.Repo != "" {
-		return nil, nil
-	}
-	others, err := k.jobs.Jobs(ctx, store.Query{Statuses: session.Unfinished})
-	if err != nil {
-		return nil, &journal.StoreError{Err: err}
-	}
-	for _, other := range others {
-		ours, theirs := job.Settings, other.Settings
-		overlaps := bounds.Within(ours.Workspace, theirs.Workspace) || bounds.Within(theirs.Workspace, ours.Workspace)
-		if overlaps && other.ID != job.ID && writes(theirs) && theirs.Repo == "" && theirs.HomeID == ours.HomeID {
-			ids = append(ids, other.ID)
-		}
-	}
-	return ids, nil
-}
-
 func (k *Checkpoints) tellOfNeighbours(ctx context.Context, entry agent.Entry) (string, error) {
 	if entry.Step > 1 {
 		return "", nil
 	}
-	ids, err := k.writersBeside(ctx, entry.Job)
+	ids, err := k.writers.beside(ctx, entry.Job)
 	if len(ids) == 0 {
 		return "", err
 	}

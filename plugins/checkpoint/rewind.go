@@ -147,7 +147,7 @@ func (r *rewinder) refuse(ctx context.Context, lost []string) error {
 	if len(lost) > 0 {
 		return api.Conflictf("the rewind would overwrite changes made outside the job's turns (%s): --force saves them and goes ahead", some(lost))
 	}
-	others, err := r.writersBeside(ctx, r.job)
+	others, err := r.writers.beside(ctx, r.job)
 	if len(others) > 0 {
 		return api.Conflictf("another job is at work in this directory (%s): wait for it, or use --force", some(others))
 	}

@@ -63,6 +63,7 @@ type vault struct {
 	mu      sync.Mutex
 	logins  map[string]string
 	jobs    map[string]credentials.Secrets
+	keys    []string // of both, once they have been listed
 }
 
 func (v *vault) load() error {
@@ -104,7 +105,7 @@ func (v *vault) save(logins map[string]string, jobs map[string]credentials.Secre
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", v.path, err)
 	}
-	v.logins, v.jobs = logins, jobs
+	v.logins, v.jobs, v.keys = logins, jobs, nil
 	return nil
 }
 
@@ -194,6 +195,13 @@ func (v *vault) LoginKey(endpoint string) string {
 func (v *vault) Keys() []string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.keys == nil {
+		v.keys = v.listKeys()
+	}
+	return slices.Clone(v.keys)
+}
+
+func (v *vault) listKeys() []string {
 	keys := map[string]bool{}
 	for _, key := range v.logins {
 		keys[key] = true

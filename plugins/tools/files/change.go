@@ -92,8 +92,22 @@ func derive(call *tools.Call, path string, file snapshot, args changer) (change,
 	if before == after { // any difference is in line endings or encoding
 		before, after = string(file.content), string(content)
 	}
-	diff, err := udiff.ToUnified(from, "b/"+name, before, udiff.Lines(before, after), udiff.DefaultContextLines)
+	diff, err := udiff.ToUnified(from, "b/"+name, before, changedLines(before, after), udiff.DefaultContextLines)
 	return change{session.Intent{Path: path, Before: file.digest, After: digest(content)}, content, diff}, err
+}
+
+// changedLines leaves the lines that both begin with out of the comparison, and those that both end with.
+func changedLines(before, after string) []udiff.Edit {
+	head, tail, most := 0, 0, min(len(before), len(after))
+	for head < most && before[head] == after[head] {
+		head++
+	}
+	head = strings.LastIndexByte(before[:head], '\n') + 1
+	for tail < most-head && before[len(before)-1-tail] == after[len(after)-1-tail] {
+		tail++
+	}
+	_, whole, _ := strings.Cut(before[len(before)-tail:], "\n")
+	return moved(nil, udiff.Lines(before[head:len(before)-len(whole)], after[head:len(after)-len(whole)]), head)
 }
 
 func planChange[A changer](ctx context.Context, call *tools.Call, args A) (tools.Action, error) {

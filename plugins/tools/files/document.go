@@ -26,6 +26,10 @@ type shift struct{ from, by int32 }
 
 func decode(raw []byte) document {
 	d := document{raw: raw}
+	if utf8.Valid(raw) && !bytes.Contains(raw, []byte("\r")) && !bytes.HasPrefix(raw, []byte(bom)) {
+		d.text = string(raw)
+		return d
+	}
 	var text strings.Builder
 	text.Grow(len(raw))
 	sawUTF8 := false
