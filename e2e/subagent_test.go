@@ -55,6 +55,7 @@ func TestTenSubagentsSurviveAKill(t *testing.T) {
 	if now := r.show(job); len(now.Pending) != 1 || now.Pending[0].ID != request.ID || len(now.Subagents) != 10 {
 		t.Fatalf("%+v", now)
 	}
+	r.belay("show", job).exits(0, "subagent  "+request.Job+" · waiting · ask")
 	r.belay("approve", job).exits(0)
 	r.belay("deny", job, request.ID).exits(1, "already approved")
 	r.write("gate", "open")

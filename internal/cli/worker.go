@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/home"
 	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/kernel"
@@ -44,7 +45,9 @@ func workersCommand() *cobra.Command {
 	var asJSON bool
 	command := command("workers", "List a cluster's workers", 0, 0, func(in invocation) error {
 		workers, err := in.Workers(in.ctx)
-		if err != nil {
+		if client.CodeOf(err) == client.NotFound {
+			return usagef("this Belay is not a cluster, so it has no workers: set BELAY_URL to the API of one")
+		} else if err != nil {
 			return err
 		} else if asJSON {
 			return printJSON(workers)
@@ -56,6 +59,5 @@ func workersCommand() *cobra.Command {
 		}
 		return table.Flush()
 	})
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return command
+	return jsonFlag(command, &asJSON, "print a JSON array")
 }

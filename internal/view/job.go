@@ -7,8 +7,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/belay-harness/belay/session"
 )
 
@@ -52,6 +50,9 @@ func (p Palette) Job(job session.Summary) string {
 	field("updated", job.Updated.Local().Format(time.DateTime))
 	field("used", spent(job)+" · "+Duration(job.Worked)+" at work")
 	field("budget", Limits("", job.Budget))
+	for _, sub := range job.Subagents {
+		field("subagent", Safe(sub.Job)+" · "+p.paint(statusColours[sub.Status], Safe(string(sub.Status)))+" · "+Line(sub.Title, 60))
+	}
 	if len(job.Todos) > 0 {
 		b.WriteString("\n" + p.todos(job.Todos))
 	}
@@ -116,7 +117,7 @@ func Limits(prefix string, b session.Budget) string {
 	}
 	add(b.CostUSD > 0, fmt.Sprintf("$%g", b.CostUSD))
 	add(b.Tokens > 0, Count(b.Tokens)+" tokens")
-	add(b.Steps > 0, english.Plural(b.Steps, "step", ""))
+	add(b.Steps > 0, Plural(b.Steps, "step"))
 	add(b.Time > 0, Duration(b.Time))
 	if parts == nil {
 		return ""
@@ -131,7 +132,7 @@ func (p Palette) Ending(job session.Summary, took time.Duration) string {
 		line += ": " + strings.TrimPrefix(reason(job), string(session.EndError)+": ")
 	}
 	if job.Processes > 0 && job.Status == session.StatusCompleted && !job.Settings.Unattended {
-		line += fmt.Sprintf(", with %s running (`belay cancel %s` stops all)", english.Plural(job.Processes, "background command", ""), job.ID)
+		line += fmt.Sprintf(", with %s running (`belay cancel %s` stops all)", Plural(job.Processes, "background command"), job.ID)
 	}
 	return line + p.paint(dim, " · "+Duration(took)+" · "+spent(job)) + "\n"
 }

@@ -171,7 +171,7 @@ func cost(u session.Usage) string {
 // spent says what a job has used.
 func spent(job session.Summary) string {
 	usage := job.Usage
-	parts := []string{english.Plural(job.Steps, "step", ""), Count(usage.Total()) + " tokens"}
+	parts := []string{Plural(job.Steps, "step"), Count(usage.Total()) + " tokens"}
 	if usage.CachedTokens > 0 {
 		parts[1] += " (" + cached(usage) + " cached)"
 	}
@@ -183,3 +183,6 @@ func spent(job session.Summary) string {
 	}
 	return strings.Join(parts, " · ")
 }
+
+// Plural counts things.
+func Plural(n int, thing string) string { return english.Plural(n, thing, "") }

@@ -117,3 +117,12 @@ func Decision(d *session.Decided) string {
 	}
 	return text
 }
+
+// Rewound says what a rewind did.
+func Rewound(d session.Rewound) string {
+	before := "its last rewind"
+	if d.Turn > 0 {
+		before = fmt.Sprint("turn ", d.Turn)
+	}
+	return fmt.Sprintf("rewound to before %s, which changed %s", before, Plural(d.Changed, "file"))
+}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/journal"
@@ -158,7 +160,7 @@ func (b *budget) checkDay(ctx context.Context, job string, day session.Day, next
 func reached(l, used, next session.Budget) (limit, flag string) {
 	switch {
 	case l.Steps > 0 && used.Steps >= l.Steps:
-		return fmt.Sprint(l.Steps, " steps"), "--max-steps"
+		return fmt.Sprint(l.Steps, " ", english.PluralWord(l.Steps, "step", "")), "--max-steps"
 	case l.Tokens > 0 && (used.Tokens >= l.Tokens || used.Tokens+next.Tokens > l.Tokens):
 		return fmt.Sprint(l.Tokens, " tokens"), "--max-tokens"
 	case l.CostUSD > 0 && used.CostUSD+next.CostUSD > l.CostUSD+1e-9:
