@@ -67,7 +67,7 @@ func (c *Client) Apply(ctx context.Context, in Apply) (Applied, error) {
 	if err != nil {
 		return Applied{}, err
 	} else if job.Settings.Repo == "" {
-		return Applied{}, invalidf("job %s has no clone, and its work is already in %s: `belay diff %[1]s | git apply` copies it to another checkout", job.ID, job.Settings.Workspace)
+		return Applied{}, Errorf(Invalid, "job %s has no clone, and its work is already in %s: `belay diff %[1]s | git apply` copies it to another checkout", job.ID, job.Settings.Workspace)
 	}
 	dir, err := filepath.Abs(in.Dir)
 	if in.Environ == nil {
@@ -76,7 +76,7 @@ func (c *Client) Apply(ctx context.Context, in Apply) (Applied, error) {
 	a := applier{job: job, user: git.User(dir, in.Environ)}
 	shallow, lacking := a.user.Line(ctx, "rev-parse", "--is-shallow-repository")
 	if _, missing := os.Stat(dir); cmp.Or(err, missing) != nil || lacking != nil && !in.Push {
-		return Applied{}, invalidf("%s is not in a git repository: run this in a clone of %s, or with --push (%v)", dir, job.Settings.Repo, cmp.Or(err, missing, lacking))
+		return Applied{}, Errorf(Invalid, "%s is not in a git repository: run this in a clone of %s, or with --push (%v)", dir, job.Settings.Repo, cmp.Or(err, missing, lacking))
 	}
 	if lacking != nil { // the branch passes through a repository that is made for it
 		if a.user.Dir, err = os.MkdirTemp("", "belay-apply-"); err != nil {
@@ -96,7 +96,7 @@ func (c *Client) Apply(ctx context.Context, in Apply) (Applied, error) {
 		return Applied{}, err
 	}
 	if request.Whole && !partial && len(a.Work.Roots) > 0 && !slices.ContainsFunc(a.Work.Roots, func(root string) bool { return a.has(ctx, root) }) {
-		return Applied{}, invalidf("%s shares no commit with %s: run this in a clone of that", dir, job.Settings.Repo)
+		return Applied{}, Errorf(Invalid, "%s shares no commit with %s: run this in a clone of that", dir, job.Settings.Repo)
 	}
 	a.Applied = Applied{Branch: "belay/" + job.ID, Commit: a.Work.Commit, Commits: a.Work.Commits}
 	if err = a.unpack(ctx); err == nil {
@@ -135,7 +135,7 @@ func (a *applier) branch(ctx context.Context) error {
 		return nil
 	}
 	if tip != "" && !slices.Contains(a.Work.Earlier, tip) && a.user.Run(ctx, []string{"merge-base", "--is-ancestor", tip, a.Commit}) != nil {
-		return &Error{Code: Conflict, Message: fmt.Sprintf("the branch %s has commits that are not the job's: rename it, and apply again", a.Branch)}
+		return Errorf(Conflict, "the branch %s has commits that are not the job's: rename it, and apply again", a.Branch)
 	}
 	if err := a.user.Run(ctx, []string{"branch", "--force", "--no-track", a.Branch, a.Commit}); err != nil { // it refuses one that is checked out
 		return fmt.Errorf("set the branch %s: %w", a.Branch, err)
@@ -149,7 +149,7 @@ func (a *applier) push(ctx context.Context) error {
 		remote = a.job.Settings.Repo
 	}
 	if top, _ := a.user.Line(ctx, "rev-parse", "--show-toplevel"); top == remote {
-		return &Error{Code: Conflict, Message: fmt.Sprintf("the branch %s is made, but this repository has no origin to push it to", a.Branch)}
+		return Errorf(Conflict, "the branch %s is made, but this repository has no origin to push it to", a.Branch)
 	}
 	push := []string{"push", "--quiet", "--no-follow-tags", "--no-recurse-submodules"}
 	listed, err := a.user.Line(ctx, "ls-remote", "--", remote, ref)

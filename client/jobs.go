@@ -111,7 +111,7 @@ func (c *Client) Job(ctx context.Context, id string) (Job, error) {
 
 func jobPath(id string) (string, error) {
 	if !session.ValidID(id) {
-		return "", &Error{Code: NotFound, Message: fmt.Sprintf("there is no job %.80q: `belay ls` lists them", id)}
+		return "", Errorf(NotFound, "there is no job %.80q: `belay ls` lists them", id)
 	}
 	return "/jobs/" + id, nil
 }

@@ -4,29 +4,25 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/belay-harness/belay/internal/weburl"
 	"github.com/belay-harness/belay/session"
 )
 
-func invalidf(format string, args ...any) error {
-	return &Error{Code: Invalid, Message: fmt.Sprintf(format, args...)}
-}
-
 func newRemote(options Options) (*Client, error) {
 	options.Token = strings.TrimSpace(options.Token)
-	u, err := url.Parse(options.URL)
+	u, ok := weburl.Parse(options.URL)
 	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return nil, invalidf("BELAY_URL must be an address such as https://belay.example.com, with no password or query")
+	case !ok || u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return nil, Errorf(Invalid, "BELAY_URL must be an address such as https://belay.example.com, with no password or query")
 	case options.Token == "":
-		return nil, invalidf("BELAY_URL is set, and BELAY_TOKEN is not: `belay token create NAME` on the server makes one")
+		return nil, Errorf(Invalid, "BELAY_URL is set, and BELAY_TOKEN is not: `belay token create NAME` on the server makes one")
 	case strings.ContainsFunc(options.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, invalidf("BELAY_TOKEN has spaces, or characters that a token cannot have")
+		return nil, Errorf(Invalid, "BELAY_TOKEN has spaces, or characters that a token cannot have")
 	}
 	return &Client{options: options, base: strings.TrimRight(u.String(), "/"), http: &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second},
@@ -39,7 +35,7 @@ func newRemote(options Options) (*Client, error) {
 func (c *Client) Remote() bool { return c.options.URL != "" }
 
 func (c *Client) notRemotely(what string) error {
-	return invalidf("BELAY_URL is set, and %s only from the machine that runs it", what)
+	return Errorf(Invalid, "BELAY_URL is set, and %s only from the machine that runs it", what)
 }
 
 func (c *Client) greet(ctx context.Context) error {
@@ -72,10 +68,10 @@ func (c *Client) checkRemote(s *session.Settings) error {
 	if s.Repo != "" {
 		s.Workspace = ""
 		if located, err := locate(s.Repo); err != nil || !filepath.IsAbs(s.Repo) && located != s.Repo {
-			return invalidf("a job at %s cannot clone %q: give a URL, or an absolute path on the server", c.base, s.Repo)
+			return Errorf(Invalid, "a job at %s cannot clone %q: give a URL, or an absolute path on the server", c.base, s.Repo)
 		}
 	} else if !filepath.IsAbs(s.Workspace) {
-		return invalidf("a job at %s cannot use this directory: give --repo URL, or -C with an absolute path on the server", c.base)
+		return Errorf(Invalid, "a job at %s cannot use this directory: give --repo URL, or -C with an absolute path on the server", c.base)
 	}
 	return nil
 }

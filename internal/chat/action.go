@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"errors"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
@@ -92,7 +91,7 @@ func (c *chat) interrupt() {
 		if id != "" {
 			_, err = c.Client.Cancel(c.ctx, id)
 		}
-		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == client.Conflict { // it had just ended
+		if client.CodeOf(err) == client.Conflict { // it had just ended
 			err = nil
 		}
 		return outcome{}, err

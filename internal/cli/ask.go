@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"errors"
 	"os"
 	"strings"
 	"time"
@@ -87,8 +86,8 @@ func (a *asker) answer(in invocation, job client.Job, typed line) error {
 		return nil
 	}
 	_, err := in.Decide(in.ctx, job.ID, decision)
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == client.Conflict {
-		a.screen.Print(view.Safe(refusal.Message) + "\n")
+	if client.CodeOf(err) == client.Conflict {
+		a.screen.Print(view.Safe(err.Error()) + "\n")
 		return nil
 	}
 	return err

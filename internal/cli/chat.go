@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,7 @@ func withChat(root *cobra.Command) *cobra.Command {
 		}
 		if sub.ID != "" { // submitting would return that job, and drop the first message
 			job, err := in.Job(in.ctx, sub.ID)
-			if refusal, ok := errors.AsType[*client.Error](err); err != nil && (!ok || refusal.Code != client.NotFound && refusal.Code != client.Invalid) {
+			if code := client.CodeOf(err); err != nil && code != client.NotFound && code != client.Invalid {
 				return err
 			}
 			if job.ID == sub.ID {

@@ -3,9 +3,7 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +15,7 @@ import (
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/internal/build"
 	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/worker"
@@ -37,7 +36,7 @@ const (
 func (e exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 func usagef(format string, args ...any) error {
-	return &client.Error{Code: client.Invalid, Message: fmt.Sprintf(format, args...)}
+	return client.Errorf(client.Invalid, format, args...)
 }
 
 // Main runs the command that os.Args name, and returns its exit status.
@@ -166,13 +165,10 @@ func newClient(h home.Home) (*client.Client, error) {
 func printJSON[T any](value T) error { return writeJSON(os.Stdout, value) }
 
 func writeJSON[T any](to io.Writer, value T) error {
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
+	line, err := plainjson.Marshal(value)
+	if err == nil {
+		_, err = fmt.Fprintln(to, view.Safe(string(line)))
 	}
-	_, err := io.WriteString(to, view.Safe(line.String()))
 	return err
 }
 

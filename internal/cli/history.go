@@ -76,11 +76,11 @@ func rmCommand() *cobra.Command {
 		}
 		for _, job := range jobs {
 			err := in.Remove(in.ctx, job.ID, client.Removal{Force: force})
-			switch refusal, refused := errors.AsType[*client.Error](err); {
+			switch {
 			case err == nil:
 				fmt.Println(job.ID)
-			case olderThan > 0 && refused && refusal.Code == client.Conflict:
-				fmt.Fprintln(os.Stderr, "Skipped:", view.Line(refusal.Message, 1000))
+			case olderThan > 0 && client.CodeOf(err) == client.Conflict:
+				fmt.Fprintln(os.Stderr, "Skipped:", view.Line(err.Error(), 1000))
 			default:
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/belay-harness/belay/internal/service"
 	"github.com/belay-harness/belay/internal/view"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/worker"
@@ -98,4 +99,19 @@ func envCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+func serviceCommand() *cobra.Command {
+	with := func(act func(*service.Service) error) func(invocation) error {
+		return func(in invocation) error {
+			s, err := service.For(in.home, os.Stderr)
+			if err != nil {
+				return err
+			}
+			return act(s)
+		}
+	}
+	return parent("service", "Start the daemon at boot, so that jobs resume with nobody there",
+		command("install", "Install and start a systemd user unit, or a launchd agent", 0, 0, with((*service.Service).Install)),
+		command("uninstall", "Stop and remove it", 0, 0, with((*service.Service).Uninstall)),
+	)
 }

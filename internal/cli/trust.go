@@ -17,7 +17,7 @@ import (
 func trustCommand() *cobra.Command {
 	var request client.TrustRequest
 	var yes bool
-	command := command("trust [DIR]", "Let a workspace's hooks run on this machine, as they now are", 0, 1, func(in invocation) (err error) {
+	command := command("trust [DIR]", "Let a workspace's hooks and MCP servers run on this machine, as they now are", 0, 1, func(in invocation) (err error) {
 		if request.Workspace, err = filepath.Abs(strings.Join(in.args, "")); err != nil {
 			return err
 		}

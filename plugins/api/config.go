@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/belay-harness/belay/internal/weburl"
 )
 
 // Config says how the API is reached over TCP. A change takes effect at the next start of the daemon.
@@ -23,8 +25,8 @@ type Config struct {
 // Validate refuses a config that cannot work, or that nobody could use.
 func (c Config) Validate() error {
 	if c.URL != "" {
-		u, err := url.Parse(c.URL)
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.TrimSuffix(c.URL, "/") != u.Scheme+"://"+u.Host {
+		u, ok := weburl.Parse(c.URL)
+		if !ok || strings.TrimSuffix(c.URL, "/") != u.Scheme+"://"+u.Host {
 			return errors.New("url must be an address with no path, such as https://belay.example.com")
 		}
 	}

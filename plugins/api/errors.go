@@ -3,7 +3,6 @@ package api
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/belay-harness/belay/client"
@@ -46,8 +45,6 @@ func classify(err error) *client.Error {
 }
 
 // Conflictf makes the error for a job that is not in a state for what was asked.
-func Conflictf(format string, args ...any) error { return errorf(client.Conflict, format, args...) }
-
-func errorf(code client.Code, format string, args ...any) error {
-	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+func Conflictf(format string, args ...any) error {
+	return client.Errorf(client.Conflict, format, args...)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/store"
 )
 
 const (
@@ -69,18 +70,15 @@ func (s *stream) catchUp(ctx context.Context) error {
 		return err
 	}
 	s.told, s.warned = job.Seq, false
-	for s.after < job.Seq {
-		events, err := s.store.Events(ctx, s.job, s.after)
-		if err != nil || len(events) == 0 {
-			return cmp.Or(err, fmt.Errorf("the log of job %s ends early", s.job))
+	for e, err := range store.Between(ctx, s.store, s.job, s.after, job.Seq) {
+		if err != nil {
+			return err
 		}
-		for _, e := range events[:min(int64(len(events)), job.Seq-s.after)] {
-			if s.after = e.Seq; !json.Valid(e.Data) {
-				return &journal.DamageError{Job: s.job, Seq: e.Seq, Problem: "it is not JSON"}
-			}
-			if err := s.send(client.Update{Event: &e}); err != nil {
-				return err
-			}
+		if s.after = e.Seq; !json.Valid(e.Data) {
+			return &journal.DamageError{Job: s.job, Seq: e.Seq, Problem: "it is not JSON"}
+		}
+		if err := s.send(client.Update{Event: &e}); err != nil {
+			return err
 		}
 	}
 	return s.send(client.Update{Job: &job})

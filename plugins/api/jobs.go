@@ -25,9 +25,9 @@ func (a *api) show(r *http.Request, _ struct{}) (client.Job, error) {
 	case err != nil:
 		return client.Job{}, err
 	case len(jobs) == 0:
-		return client.Job{}, errorf(client.NotFound, "there is no job %q: `belay ls` lists them", id)
+		return client.Job{}, client.Errorf(client.NotFound, "there is no job %q: `belay ls` lists them", id)
 	case len(jobs) > 1:
-		return client.Job{}, errorf(client.Invalid, "%q could be job %s or job %s: give more of the id", id, jobs[0].ID, jobs[1].ID)
+		return client.Job{}, client.Errorf(client.Invalid, "%q could be job %s or job %s: give more of the id", id, jobs[0].ID, jobs[1].ID)
 	}
 	return jobs[0], nil
 }
@@ -123,11 +123,11 @@ func onlyRequest(s session.Summary, verdict session.Verdict) (string, error) {
 	}
 	switch len(ids) {
 	case 0:
-		return "", errorf(client.Conflict, "job %s has no such request waiting: it is %s", s.ID, s.Status)
+		return "", client.Errorf(client.Conflict, "job %s has no such request waiting: it is %s", s.ID, s.Status)
 	case 1:
 		return ids[0], nil
 	}
-	return "", errorf(client.Invalid, "job %s has %d requests waiting: name one of %s", s.ID, len(ids), strings.Join(ids, ", "))
+	return "", client.Errorf(client.Invalid, "job %s has %d requests waiting: name one of %s", s.ID, len(ids), strings.Join(ids, ", "))
 }
 
 func (a *api) cancel(r *http.Request, from client.Sender) (client.Job, error) {
@@ -142,7 +142,7 @@ func (a *api) cancel(r *http.Request, from client.Sender) (client.Job, error) {
 func (a *api) pause(r *http.Request, from client.Sender) (client.Job, error) {
 	return a.input(r, from, func(s *session.State) ([]session.Data, error) {
 		if !s.Open() || s.Cancelling {
-			return nil, errorf(client.Conflict, "job %s has nothing left to pause", s.ID)
+			return nil, client.Errorf(client.Conflict, "job %s has nothing left to pause", s.ID)
 		}
 		return []session.Data{&session.Paused{Origin: from.Origin, Cause: session.ByPerson, Reason: cmp.Or(from.By, "a person") + " asked for a pause"}}, nil
 	})
@@ -159,7 +159,7 @@ func (a *api) resume(r *http.Request, in client.Resumption) (client.Job, error) 
 		if s.Resumable() {
 			data = append(data, &session.Resumed{Origin: in.Origin})
 		} else if !s.Open() && data == nil {
-			err = errorf(client.Conflict, "job %s is %s, and not paused: `belay send %s TEXT` gives it another turn", s.ID, s.Summary().Status, s.ID)
+			err = client.Errorf(client.Conflict, "job %s is %s, and not paused: `belay send %s TEXT` gives it another turn", s.ID, s.Summary().Status, s.ID)
 		}
 		return data, err
 	})

@@ -28,7 +28,7 @@ func (a *api) prove(r *http.Request, _ struct{}) (proof, error) {
 		t, err := a.token(r.Context(), name)
 		if err != nil { // its text is not for strangers
 			a.host.Log.Warn().Err(err).Msg("a page's token cannot be read")
-			return proof{}, errorf(client.Failed, "the server cannot read its tokens: see its log")
+			return proof{}, client.Errorf(client.Failed, "the server cannot read its tokens: see its log")
 		} else if t.version != 0 {
 			key = t.Hash
 		}

@@ -143,5 +143,5 @@ func (a *api) route(r *http.Request) (Access, http.Handler) {
 }
 
 func notServed(w http.ResponseWriter, r *http.Request) {
-	refuse(w, errorf(client.NotFound, "no plugin of the daemon's profile serves %s %.200s", r.Method, r.URL.EscapedPath()))
+	refuse(w, client.Errorf(client.NotFound, "no plugin of the daemon's profile serves %s %.200s", r.Method, r.URL.EscapedPath()))
 }

@@ -2,11 +2,12 @@ package api
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/belay-harness/belay/internal/plainjson"
 )
 
 const (
@@ -37,9 +38,7 @@ func (s *Stream[T]) Write(id int64, item T) error {
 		fmt.Fprintf(s.w, "id: %d\n", id)
 	}
 	fmt.Fprint(s.w, "data: ")
-	data := json.NewEncoder(s.w)
-	data.SetEscapeHTML(false)
-	err := data.Encode(item)
+	err := plainjson.NewEncoder(s.w).Encode(item)
 	_, ended := io.WriteString(s.w, "\n")
 	return cmp.Or(err, ended)
 }

@@ -29,7 +29,7 @@ const (
 	signInLasts     = 30 * 24 * time.Hour
 )
 
-var errUnknownToken = errorf(client.Unauthorised, "the token is wrong, expired or revoked: `belay token create NAME` on the server makes another")
+var errUnknownToken = client.Errorf(client.Unauthorised, "the token is wrong, expired or revoked: `belay token create NAME` on the server makes another")
 
 // token is a token as the store keeps it. Its secret is belay_NAME_RANDOM.
 type token struct {
@@ -65,7 +65,7 @@ func (a *api) token(ctx context.Context, name string) (token, error) {
 // authenticate reads the store each time, so that a token which one server revokes ends on all.
 func (a *api) authenticate(ctx context.Context, secret string) (token, error) {
 	if secret == "" {
-		return token{}, errorf(client.Unauthorised, "the request has no token: send `Authorization: Bearer TOKEN`, with one from `belay token create NAME`")
+		return token{}, client.Errorf(client.Unauthorised, "the request has no token: send `Authorization: Bearer TOKEN`, with one from `belay token create NAME`")
 	}
 	rest := strings.TrimPrefix(secret, tokenPrefix)
 	name := rest[:max(strings.LastIndexByte(rest, '_'), 0)]
@@ -172,7 +172,7 @@ func (a *api) revokeToken(r *http.Request, in client.Token) (struct{}, error) {
 	for {
 		record, err := a.store.Record(r.Context(), tokenKind, in.Name)
 		if err == nil && record.Version == 0 {
-			err = errorf(client.NotFound, "there is no token %.110q: `belay token ls` lists them", in.Name)
+			err = client.Errorf(client.NotFound, "there is no token %.110q: `belay token ls` lists them", in.Name)
 		} else if err == nil {
 			err = a.drop(r.Context(), record)
 		}

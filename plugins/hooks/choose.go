@@ -44,7 +44,9 @@ func (p *plugin) choose(workspace string, event Event, names ...string) (s selec
 			}
 			continue
 		case h.unsupported != "":
-			s.notices = append(s.notices, fmt.Sprintf("a %s hook from %s is never run: %s", h.event, h.source, h.unsupported))
+			if notice := fmt.Sprintf("a %s hook from %s is never run: %s", h.event, h.source, h.unsupported); !slices.Contains(s.notices, notice) {
+				s.notices = append(s.notices, notice)
+			}
 		}
 		repeated := slices.ContainsFunc(s.hooks, func(other hook) bool { return other.command == h.command && other.unsupported == h.unsupported })
 		if h.matches(event, names...) && !h.async && !repeated {

@@ -17,7 +17,6 @@ import (
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/credentials"
 	"github.com/belay-harness/belay/plugins/host"
-	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/plugins/tools"
 	"github.com/belay-harness/belay/plugins/trust"
 )
@@ -67,8 +66,7 @@ var defaults = Config{
 // Plugin runs the hooks. Mount it after redact, so that they see no secret, and
 // before policy, so that an approval shows the reasons of both.
 var Plugin = kernel.Define("hooks", defaults, func(c *kernel.Context, config Config) (err error) {
-	p := &plugin{Config: config, id: c.ID(), home: host.Key.Use(c).Home, records: trust.Key.Use(c), notices: notices{store: store.Key.Use(c)}}
-	p.credentials = credentials.Key.Use(c)
+	p := &plugin{Config: config, id: c.ID(), home: host.Key.Use(c).Home, records: trust.Key.Use(c), credentials: credentials.Key.Use(c)}
 	if p.userHome, err = os.UserHomeDir(); err != nil {
 		p.userHome = "/"
 	}
@@ -83,7 +81,7 @@ var Plugin = kernel.Define("hooks", defaults, func(c *kernel.Context, config Con
 		agent.PreStep.On(c, p.userPromptSubmit),
 		agent.TurnStopping.On(c, p.stop),
 	)
-}, host.Key, store.Key, trust.Key, credentials.Key)
+}, host.Key, trust.Key, credentials.Key)
 
 type plugin struct {
 	Config
@@ -94,5 +92,4 @@ type plugin struct {
 	userHome    string
 	records     trust.Records
 	subject     *trust.Subject
-	notices     notices
 }

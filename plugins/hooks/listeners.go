@@ -24,7 +24,7 @@ const via = "hook"
 // due chooses an event's hooks for a job, and says what there is to say of them.
 func (p *plugin) due(ctx context.Context, job *journal.Job, event Event, names ...string) (selection, error) {
 	s := p.choose(job.Settings.Workspace, event, names...)
-	return s, p.notices.once(ctx, job, s.notices...)
+	return s, job.Warn(ctx, s.notices...)
 }
 
 // onCall runs the hooks for a call, and pauses the job if one says to stop.

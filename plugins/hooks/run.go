@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/hooks/hostcmd"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/tools"
@@ -48,9 +49,7 @@ const shell = `if command -v bash >/dev/null; then exec bash -c "$1"; else exec 
 // run runs hooks at once. It fails only if ctx ends, or the log cannot be written.
 func (p *plugin) run(ctx context.Context, job *journal.Job, hooks []hook, in input) (all verdict, err error) {
 	var stdin bytes.Buffer
-	encoder := json.NewEncoder(&stdin)
-	encoder.SetEscapeHTML(false) // some hooks search the JSON as text, for > or &&
-	if err := encoder.Encode(in); err != nil {
+	if err := plainjson.NewEncoder(&stdin).Encode(in); err != nil { // some hooks search the JSON as text, for > or &&
 		return verdict{failure: err.Error()}, nil //nolint:nilerr // a hook that cannot be given its input has failed
 	}
 	verdicts := make([]verdict, len(hooks))

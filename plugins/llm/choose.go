@@ -3,12 +3,12 @@ package llm
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/weburl"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/credentials"
 	"github.com/belay-harness/belay/plugins/journal"
@@ -112,9 +112,9 @@ var secretParameter = regexp.MustCompile(`(?i)(key|token|secret|sig|signature|pa
 // CheckEndpoint refuses an endpoint that cannot work, or that would put a secret in the log.
 func CheckEndpoint(info Info, endpoint string) error {
 	source := cmp.Or(info.EndpointVariable, "the endpoint of "+info.Name)
-	u, err := url.Parse(endpoint)
+	u, ok := weburl.Parse(endpoint)
 	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+	case !ok:
 		return journal.Invalidf("%s must be a URL such as http://localhost:11434/v1", source)
 	case u.User != nil || secretParameter.MatchString(u.RawQuery):
 		return journal.Invalidf("%s is logged, so it must not hold a key or a password: put the key in %s", source, info.KeyVariable)

@@ -18,8 +18,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/belay-harness/belay/internal/build"
+	"github.com/belay-harness/belay/internal/weburl"
 	"github.com/belay-harness/belay/plugins/hooks/hostcmd"
-	"github.com/belay-harness/belay/plugins/llm/wire"
 )
 
 // maxMessage bounds what a server sends in one piece, in bytes.
@@ -68,7 +68,7 @@ func (s *server) dial(ctx context.Context, client *sdk.Client, version string) (
 	var transport sdk.Transport
 	if c.cut = cut; s.URL != "" {
 		transport = &sdk.StreamableClientTransport{Endpoint: s.URL, MaxEventSize: maxMessage, HTTPClient: &http.Client{
-			Transport: carrier{life, s.Headers}, CheckRedirect: wire.StayAtOrigin,
+			Transport: carrier{life, s.Headers}, CheckRedirect: weburl.StayAtOrigin,
 		}}
 	} else {
 		transport, c.wait, err = s.spawn(life)

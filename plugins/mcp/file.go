@@ -14,9 +14,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/internal/textfile"
 	"github.com/belay-harness/belay/plugins/llm"
-	"github.com/belay-harness/belay/plugins/llm/wire"
 )
 
 const fileName = ".mcp.json"
@@ -31,7 +31,7 @@ type entry struct {
 
 // String has all of the entry that takes effect, and no variable's value.
 func (e entry) String() string {
-	encoded, _ := wire.Marshal(e)
+	encoded, _ := plainjson.Marshal(e)
 	return fmt.Sprintf("the MCP server %q: %s", e.name, encoded)
 }
 

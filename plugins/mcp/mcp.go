@@ -11,9 +11,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"time"
 
+	"github.com/belay-harness/belay/internal/weburl"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/agent"
 	"github.com/belay-harness/belay/plugins/credentials"
@@ -34,13 +34,13 @@ type Server struct {
 }
 
 func (s Server) validate() error {
-	u, err := url.Parse(s.URL)
+	_, ok := weburl.Parse(s.URL)
 	switch {
 	case (s.Command == "") == (s.URL == ""):
 		return errors.New("give either a command or a url")
 	case s.Command != "" && len(s.Headers) > 0:
 		return errors.New("headers go with a url; give a command its secrets in env")
-	case s.URL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https"):
+	case s.URL != "" && !ok:
 		return errors.New("the url must be one such as https://example.com/mcp")
 	}
 	return nil

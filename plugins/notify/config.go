@@ -4,12 +4,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/belay-harness/belay/internal/weburl"
 )
 
 // Format is what a URL expects.
@@ -63,8 +64,8 @@ func (c Config) validateURL() error {
 			return fmt.Errorf("the header %q has a character that HTTP does not allow", name)
 		}
 	}
-	switch u, err := url.Parse(c.URL); {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+	switch _, ok := weburl.Parse(c.URL); {
+	case !ok:
 		return errors.New("url must be an http:// or https:// address")
 	case len(c.Env) > 0:
 		return errors.New("env goes with a command, and not with a url")

@@ -1,12 +1,11 @@
 package page
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
+	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -17,18 +16,14 @@ var (
 
 // each visits a job's events after one seq, up to and with another, or until visit returns errEnough.
 func (p *page) each(ctx context.Context, job string, after, until int64, visit func(session.Event) error) error {
-	for after < until {
-		events, err := p.store.Events(ctx, job, after)
-		if err != nil || len(events) == 0 {
-			return cmp.Or(err, fmt.Errorf("the log of job %s ends early", job))
+	for e, err := range store.Between(ctx, p.store, job, after, until) {
+		if err == nil {
+			err = visit(e)
 		}
-		for _, e := range events[:min(int64(len(events)), until-after)] {
-			if err := visit(e); errors.Is(err, errEnough) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			after = e.Seq
+		if errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -120,7 +120,7 @@ func (s *Schedules) add(r *http.Request, in client.Schedule) (client.Schedule, e
 	if old, err := s.read(ctx, in.Name); err == nil && old.Job.Input == in.Job.Input {
 		return s.describe(ctx, old)
 	} else if !errors.Is(err, errUnknown) {
-		return in, cmp.Or(err, error(&client.Error{Code: client.Conflict, Message: "there is already a schedule named " + in.Name + ": remove it first"}))
+		return in, cmp.Or(err, api.Conflictf("there is already a schedule named %s: remove it first", in.Name))
 	}
 	job, err := s.jobs.Vet(ctx, in.Job)
 	if err != nil {

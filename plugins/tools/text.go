@@ -24,12 +24,18 @@ func Clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	head, tail := limit/2, len(text)-limit/2
-	for head > 0 && !utf8.RuneStart(text[head]) {
-		head--
-	}
+	head, tail := Boundary(text, limit/2), len(text)-limit/2
 	for tail < len(text) && !utf8.RuneStart(text[tail]) {
 		tail++
 	}
 	return fmt.Sprintf("%s\n[... %d bytes left out ...]\n%s", text[:head], tail-head, text[tail:])
+}
+
+// Boundary is the nearest offset in text, at or before this one, that splits no character.
+func Boundary(text string, at int) int {
+	at = min(at, len(text))
+	for at > 0 && at < len(text) && !utf8.RuneStart(text[at]) {
+		at--
+	}
+	return at
 }

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -64,16 +63,8 @@ func (r Records) path(workspace string) string {
 
 func (r Records) load(workspace string) (map[string]Manifest, error) {
 	var saved record
-	path := r.path(workspace)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &saved)
-	}
-	if saved.Format > format {
-		return nil, &migrate.TooNewError{Path: path, Format: saved.Format, Most: format}
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read %s (remove it, and run `belay trust` again): %w", path, err)
+	if err := migrate.ReadJSON(r.path(workspace), format, &saved, "remove it, and run `belay trust` again"); err != nil {
+		return nil, err
 	}
 	return saved.Subjects, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/store"
@@ -55,13 +54,7 @@ func page(text string, offset, room int) (session.Outcome, error) {
 	if offset < 0 || offset > len(text) {
 		return session.Outcome{}, fmt.Errorf("the result has %d bytes", len(text))
 	}
-	boundary := func(at int) int {
-		for at = min(at, len(text)); at > 0 && at < len(text) && !utf8.RuneStart(text[at]); {
-			at--
-		}
-		return at
-	}
-	from, to := boundary(offset), boundary(offset+room)
+	from, to := tools.Boundary(text, offset), tools.Boundary(text, offset+room)
 	if to == len(text) {
 		return session.Outcome{Text: text[from:]}, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/code"
 )
 
@@ -31,8 +32,7 @@ func die(why string) {
 func serve() {
 	runtime.GOMAXPROCS(2) // one for the script, and one to watch it
 	time.Local = time.UTC
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	out.SetEscapeHTML(false)
+	in, out := json.NewDecoder(os.Stdin), plainjson.NewEncoder(os.Stdout)
 	var o order
 	if err := in.Decode(&o); err != nil {
 		die(err.Error())

@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 
@@ -67,16 +65,9 @@ type vault struct {
 }
 
 func (v *vault) load() error {
-	saved := contents{Logins: map[string]string{}}
-	data, err := os.ReadFile(v.path)
-	if err == nil {
-		err = json.Unmarshal(data, &saved)
-	}
-	if saved.Format > format {
-		return &migrate.TooNewError{Path: v.path, Format: saved.Format, Most: format}
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("read %s (remove it, and give the keys again): %w", v.path, err)
+	var saved contents
+	if err := migrate.ReadJSON(v.path, format, &saved, "remove it, and give the keys again"); err != nil {
+		return err
 	}
 	v.logins, v.jobs = map[string]string{}, map[string]credentials.Secrets{}
 	maps.Copy(v.logins, saved.Logins)

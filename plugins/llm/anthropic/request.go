@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
@@ -98,7 +99,7 @@ func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
 	if req.System != "" {
 		h.System = []block{{Type: "text", Text: req.System, Cache: json.RawMessage(breakpoint)}}
 	}
-	start, err := wire.Marshal(h)
+	start, err := plainjson.Marshal(h)
 	if err != nil {
 		return nil, err
 	}

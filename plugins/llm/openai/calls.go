@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
@@ -102,7 +103,7 @@ func (cs calls) list() ([]session.ModelCall, error) {
 		if empty {
 			text = "{}"
 		}
-		opaque, err := wire.Marshal(c.signatures)
+		opaque, err := plainjson.Marshal(c.signatures)
 		if err != nil {
 			return nil, err
 		}

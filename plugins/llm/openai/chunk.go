@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
 )
@@ -96,13 +97,13 @@ func (c *content) UnmarshalJSON(data []byte) error {
 
 func (c content) MarshalJSON() ([]byte, error) {
 	if c.thinking == "" {
-		return wire.Marshal(c.text)
+		return plainjson.Marshal(c.text)
 	}
 	parts := []part{{Type: "thinking", Thinking: []part{{Type: "text", Text: c.thinking}}}}
 	if c.text != "" {
 		parts = append(parts, part{Type: "text", Text: c.text})
 	}
-	return wire.Marshal(parts)
+	return plainjson.Marshal(parts)
 }
 
 // usage counts in floats, because some services write 12.0.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm/wire"
 )
 
@@ -60,11 +61,11 @@ func (d *detail) continues(fragment map[string]json.RawMessage, more string) boo
 func (ds details) list() (list []json.RawMessage, err error) {
 	for _, d := range ds {
 		if d.text.Len() > 0 {
-			if d.fields[d.prose], err = wire.Marshal(d.text.String()); err != nil {
+			if d.fields[d.prose], err = plainjson.Marshal(d.text.String()); err != nil {
 				return nil, err
 			}
 		}
-		block, err := wire.Marshal(d.fields)
+		block, err := plainjson.Marshal(d.fields)
 		if err != nil {
 			return nil, err
 		}

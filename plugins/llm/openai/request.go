@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
@@ -157,7 +158,7 @@ func (e encoder) encode(m *session.Message) ([]byte, error) {
 		}
 		sent.Calls = append(sent.Calls, c)
 	}
-	encoded, err := wire.Marshal(sent)
+	encoded, err := plainjson.Marshal(sent)
 	if err != nil || len(m.Images) == 0 || e.textOnly {
 		return encoded, err
 	}
@@ -165,7 +166,7 @@ func (e encoder) encode(m *session.Message) ([]byte, error) {
 	for _, image := range m.Images {
 		parts = append(parts, part{Type: "image_url", Image: imageURL{wire.DataURL(image)}})
 	}
-	images, err := wire.Marshal(parts)
+	images, err := plainjson.Marshal(parts)
 	return fmt.Appendf(encoded, "\n"+`{"role":"user","content":%s}`, images), err
 }
 

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/plugins/llm/wire"
 	"github.com/belay-harness/belay/session"
@@ -98,19 +99,19 @@ func (e encoder) encode(m *session.Message) ([]byte, error) {
 	case session.Assistant:
 		return wire.List(e.reply(m, text))
 	case session.Tool:
-		output, err := wire.Marshal(text)
+		output, err := plainjson.Marshal(text)
 		if len(m.Images) > 0 && !e.textOnly {
 			for _, image := range m.Images {
 				parts = append(parts, part{Type: "input_image", Image: wire.DataURL(image)})
 			}
-			output, err = wire.Marshal(parts)
+			output, err = plainjson.Marshal(parts)
 		}
 		if err != nil {
 			return nil, err
 		}
-		return wire.Marshal(item{Type: "function_call_output", CallID: wire.PlainID(m.CallID), Output: output})
+		return plainjson.Marshal(item{Type: "function_call_output", CallID: wire.PlainID(m.CallID), Output: output})
 	}
-	return wire.Marshal(item{Type: "message", Role: m.Role, Content: parts})
+	return plainjson.Marshal(item{Type: "message", Role: m.Role, Content: parts})
 }
 
 // reply gives a model its own items as they came, and another's without ids or reasoning.

@@ -3,6 +3,7 @@ package wire
 import (
 	"strings"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm"
 	"github.com/belay-harness/belay/session"
 )
@@ -88,7 +89,7 @@ func Complete[T any](d *Draft, calls []session.ModelCall, kept T) (llm.Reply, er
 	case len(calls) > MaxCalls:
 		return llm.Reply{}, ErrTooManyCalls
 	}
-	opaque, err := Marshal(kept)
+	opaque, err := plainjson.Marshal(kept)
 	return llm.Reply{
 		Content: session.Content{Text: d.text.String(), Reasoning: d.reasoning.String(), Calls: calls, Opaque: opaque},
 		Cut:     endings[d.Finish] == cut, Usage: d.Usage,

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -40,7 +41,7 @@ func Encoded(m *session.Message, format string, encode func(*session.Message) ([
 
 // Body is the object head with one more field, last, which lists items that are already encoded.
 func Body[T any](head T, field string, items [][]byte) ([]byte, error) {
-	start, err := Marshal(head)
+	start, err := plainjson.Marshal(head)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func Body[T any](head T, field string, items [][]byte) ([]byte, error) {
 
 // List encodes items with commas between them, as one item of a [Body].
 func List[T any](items []T) ([]byte, error) {
-	list, err := Marshal(items)
+	list, err := plainjson.Marshal(items)
 	if err != nil {
 		return nil, err
 	}

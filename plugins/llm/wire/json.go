@@ -1,18 +1,8 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/json"
 )
-
-// Marshal encodes a value on one line, and leaves <, > and & as they are.
-func Marshal[T any](value T) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(value)
-	return bytes.TrimSpace(buf.Bytes()), err
-}
 
 // Blank reports whether a JSON value is absent, or says nothing.
 func Blank(value json.RawMessage) bool {

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/belay-harness/belay/internal/weburl"
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/llm"
 )
@@ -71,7 +72,7 @@ func Add(c *kernel.Context, service Service, protocol Protocol) error {
 		// Pings find a connection that died while the machine slept, which every request would otherwise share.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
-	p := &provider{service, protocol, &http.Client{Transport: transport, CheckRedirect: StayAtOrigin}}
+	p := &provider{service, protocol, &http.Client{Transport: transport, CheckRedirect: weburl.StayAtOrigin}}
 	return errors.Join(
 		c.Defer(func() error { transport.CloseIdleConnections(); return nil }),
 		llm.Providers.Add(c, service.Name, p),
@@ -158,18 +159,9 @@ func (p *provider) send(ctx context.Context, access llm.Access, path string, bod
 }
 
 func parseEndpoint(endpoint string) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimSpace(endpoint))
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, ok := weburl.Parse(strings.TrimSpace(endpoint))
+	if !ok {
 		return nil, errors.New("the endpoint must be a URL such as https://api.openai.com/v1")
 	}
 	return u, nil
-}
-
-// StayAtOrigin follows a redirect only if the same request goes to the same origin.
-func StayAtOrigin(req *http.Request, via []*http.Request) error {
-	first := via[0]
-	if len(via) > 5 || req.Method != first.Method || req.URL.Scheme != first.URL.Scheme || req.URL.Host != first.URL.Host {
-		return http.ErrUseLastResponse
-	}
-	return nil
 }

@@ -225,8 +225,7 @@ func (s *Store) Job(_ context.Context, id string) (summary session.Summary, err 
 	if !found {
 		return summary, fmt.Errorf("%w: %s", store.ErrNotFound, id)
 	}
-	err = json.Unmarshal(t.Head.Summary, &summary)
-	return summary, err
+	return t.Head.summary()
 }
 
 func (s *Store) Outbox(_ context.Context, topic string) ([]store.Letter, error) {

@@ -155,9 +155,7 @@ func (l *log) holding(seq int64) (stretch, error) {
 func (l *log) holds(events []session.Event) (bool, error) {
 	for len(events) > 0 {
 		stored, err := l.events(events[0].Seq, events[len(events)-1].Seq)
-		if len(stored) == 0 || err != nil || !slices.EqualFunc(stored, events[:len(stored)], func(a, b session.Event) bool {
-			return a.Type == b.Type && a.Time.Equal(b.Time) && string(a.Data) == string(b.Data)
-		}) {
+		if len(stored) == 0 || err != nil || !slices.EqualFunc(stored, events[:len(stored)], session.Event.Equal) {
 			return false, err
 		}
 		events = events[len(stored):]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/session"
 )
 
@@ -46,8 +47,7 @@ func checksum(events, rest []byte) []byte {
 
 func encode(events []session.Event, after head) ([]byte, error) {
 	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
+	encoder := plainjson.NewEncoder(&buf)
 	for _, e := range events {
 		if err := encoder.Encode(e); err != nil {
 			return nil, fmt.Errorf("encode event %d: %w", e.Seq, err)

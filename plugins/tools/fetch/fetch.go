@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -64,7 +63,7 @@ func fetch(ctx context.Context, call *tools.Call, args arguments) (outcome sessi
 	if page.URL != args.URL {
 		lines = append(lines, fmt.Sprintf("[From %.500s]", page.URL))
 	}
-	from, to := boundary(text, args.Offset), boundary(text, min(args.Offset, len(text))+maxPart)
+	from, to := tools.Boundary(text, args.Offset), tools.Boundary(text, min(args.Offset, len(text))+maxPart)
 	if end := from + strings.LastIndexByte(text[from:to], '\n') + 1; to < len(text) && end > from+maxPart/2 {
 		to = end
 	}
@@ -78,13 +77,4 @@ func fetch(ctx context.Context, call *tools.Call, args arguments) (outcome sessi
 	}
 	outcome.Text = strings.TrimLeft(strings.Join(lines, "\n"), "\n")
 	return outcome, nil
-}
-
-// boundary is the nearest offset, at or before this one, that splits no character.
-func boundary(text string, at int) int {
-	at = min(at, len(text))
-	for at > 0 && at < len(text) && !utf8.RuneStart(text[at]) {
-		at--
-	}
-	return at
 }
