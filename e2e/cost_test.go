@@ -32,7 +32,10 @@ func BenchmarkStepCost(b *testing.B) {
 		testkit.Check(b, pgtest.Exec(f.database, `SELECT pg_stat_statements_reset()`))
 		cpu, temporalCPU := cpuOf(worker.pid()), cpuOf(f.stock.process.Process.Pid)
 		f.submit("submit", "--id", steps, "--model", steps, "--repo", f.origin, "go")
-		testkit.Eventually(b, "the job's workflow has ended", func() bool { time.Sleep(time.Second); return c.GetWorkflow(b.Context(), steps, "").Get(b.Context(), nil) == nil })
+		testkit.Eventually(b, "the job's workflow has ended", func() bool {
+			time.Sleep(time.Second)
+			return c.GetWorkflow(b.Context(), steps, "").Get(b.Context(), nil) == nil
+		})
 		testkit.Check(b, pgtest.Exec(f.database, `SELECT sum(calls) FILTER (WHERE query ~ '^(WITH job|INSERT INTO belay_objects)'),
 			sum(calls) FILTER (WHERE query ~ '^SELECT' AND query ~ 'belay_(events|objects|records)' AND query !~ 'ORDER BY key'), sum(wal_bytes),
 			(SELECT sum(pg_column_size(e)) FROM belay_events e, belay_jobs j WHERE e.job = j.n AND j.id = '`+steps+`') FROM pg_stat_statements`, &writes, &reads, &wal, &stored))

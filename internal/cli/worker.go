@@ -45,11 +45,12 @@ func workersCommand() *cobra.Command {
 	var asJSON bool
 	command := command("workers", "List a cluster's workers", 0, 0, func(in invocation) error {
 		workers, err := in.Workers(in.ctx)
-		if client.CodeOf(err) == client.NotFound {
+		switch {
+		case client.CodeOf(err) == client.NotFound:
 			return usagef("this Belay is not a cluster, so it has no workers: set BELAY_URL to the API of one")
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if asJSON {
+		case asJSON:
 			return printJSON(workers)
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)

@@ -83,7 +83,7 @@ func (v *vault) load() error {
 func (v *vault) save(logins map[string]string, jobs map[string]credentials.Secrets) error {
 	saved := contents{Format: format, Logins: logins}
 	for job, secrets := range jobs {
-		i := slices.IndexFunc(saved.Shares, func(s share) bool { return s.Secrets.Equal(secrets) })
+		i := slices.IndexFunc(saved.Shares, func(s share) bool { return s.Equal(secrets) })
 		if i < 0 {
 			i, saved.Shares = len(saved.Shares), append(saved.Shares, share{Secrets: secrets})
 		}
