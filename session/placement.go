@@ -70,6 +70,11 @@ func (s *State) Unsaved() bool {
 	return len(s.Saves.Calls) > 0 || s.Saves.Stirred || len(s.Running()) > 0
 }
 
+// Stranded reports whether the job's turn has ended with changes that only its worker has, since they could not be saved.
+func (s *State) Stranded() bool {
+	return !s.Turn.Open && len(s.Saves.Calls) > 0 && s.Settings.HomeID != ""
+}
+
 // Saved records a copy of a pooled job's workspace, from which another worker can go on.
 type Saved struct {
 	Tree string `json:"tree,omitempty"` // empty in a subagent's log, since the job at the top has it

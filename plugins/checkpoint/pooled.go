@@ -16,6 +16,7 @@ import (
 
 // Save copies the whole of a pooled job's workspace to the store, with its .git and what is ignored, and logs
 // the copy. saved says whose copy it is. Only what has changed since the last is read and sent.
+// If the whole is over the limits, what is ignored is left out.
 func (k *Checkpoints) Save(ctx context.Context, job *journal.Job, saved session.Saved) (omitted []string, err error) {
 	files, err := k.Open(ctx, job.ID, job.Settings)
 	if err != nil {
@@ -27,6 +28,11 @@ func (k *Checkpoints) Save(ctx context.Context, job *journal.Job, saved session.
 		return nil, err
 	}
 	taken, err := files.Take(ctx, job.ID, source)
+	if errors.Is(err, snapshot.ErrLimit) {
+		source.Everything, source.Histories = false, true
+		taken, err = files.Take(ctx, job.ID, source)
+		taken.Omitted = append([]string{"the files that git ignores"}, taken.Omitted...)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -34,20 +40,23 @@ func (k *Checkpoints) Save(ctx context.Context, job *journal.Job, saved session.
 	return taken.Omitted, job.Append(ctx, &saved)
 }
 
-// Fetch writes a pooled job's workspace, as it was last saved, to an empty directory.
-func (k *Checkpoints) Fetch(ctx context.Context, job *journal.Job, to string) error {
+// Fetch writes a pooled job's workspace, as it was last saved, to an empty directory. It returns the paths that the save left out.
+func (k *Checkpoints) Fetch(ctx context.Context, job *journal.Job, to string) (missing []string, err error) {
 	var tree string
 	if err := job.Read(ctx, func(s *session.State) { tree = s.Saves.Tree }); err != nil {
-		return err
+		return nil, err
 	} else if tree == "" {
-		return api.Conflictf("no worker has made the clone of job %s yet", job.ID)
+		return nil, api.Conflictf("no worker has made the clone of job %s yet", job.ID)
 	}
 	files, err := k.Open(ctx, job.ID, job.Settings)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer files.Close()
-	return files.Copy(to, snapshot.ID(tree))
+	if err := files.Copy(to, snapshot.ID(tree)); err != nil {
+		return nil, err
+	}
+	return files.Gaps(snapshot.ID(tree))
 }
 
 // Install fills a draft and then moves it to a clone's path, in place of whatever is there.

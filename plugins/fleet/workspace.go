@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay-harness/belay/internal/bounds"
 	"github.com/belay-harness/belay/internal/home"
+	"github.com/belay-harness/belay/plugins/checkpoint"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/plugins/store"
 	"github.com/belay-harness/belay/session"
@@ -107,7 +108,7 @@ func (f *fleet) fetch(ctx context.Context, job *journal.Job) error {
 		return err
 	}
 	if saved {
-		err = checkpoints.Install(job.Settings.Workspace, func(draft string) error { return checkpoints.Fetch(ctx, job, draft) })
+		err = restore(ctx, checkpoints, job)
 	} else {
 		var cloned session.Settings
 		if cloned, err = journal.MakeClone(ctx, job.Scope, journal.Cloning{Settings: job.Settings}); err == nil {
@@ -118,6 +119,19 @@ func (f *fleet) fetch(ctx context.Context, job *journal.Job) error {
 		return err
 	}
 	return &session.Paused{Cause: session.NoWorkspace, Reason: fmt.Sprintf("the worker %s cannot make its workspace (%v): mend that, then resume the job", f.Name, err)}
+}
+
+// restore puts the store's copy in place, and tells the model of whatever that lacks.
+func restore(ctx context.Context, checkpoints *checkpoint.Checkpoints, job *journal.Job) error {
+	return checkpoints.Install(job.Settings.Workspace, func(draft string) error {
+		missing, err := checkpoints.Fetch(ctx, job, draft)
+		if err != nil || len(missing) == 0 {
+			return err
+		}
+		text := fmt.Sprintf("<context>The workspace has been restored from a copy. It lacks these paths, which are special files, too large, unreadable "+
+			"or among those that git ignores (%d in all): %.2000s</context>", len(missing), strings.Join(missing, ", "))
+		return job.Append(ctx, &session.Queued{Origin: session.Origin{Via: session.ViaMove}, Delivery: session.Inject, Text: text})
+	})
 }
 
 // save copies the workspace to the store before the model is asked again, if a call may have changed it.
@@ -184,11 +198,20 @@ func (f *fleet) tidyAway(ctx context.Context, id string) error {
 		return err
 	}
 	holder := job.Settings.HomeID
-	if err != nil || holder != "" && holder != f.host.HomeID || (job.AtRest() || holder == "") && time.Since(job.Updated) > f.Keep {
+	if err != nil || holder != "" && holder != f.host.HomeID || (job.AtRest() || holder == "") && time.Since(job.Updated) > f.Keep && !f.stranded(ctx, id) {
 		if err := f.vacate(ctx, id); err != nil {
 			return err
 		}
 		return os.Remove(f.markPath(id))
 	}
 	return nil
+}
+
+// stranded reports whether this worker may have the only copy of a finished job's work.
+func (f *fleet) stranded(ctx context.Context, id string) (stranded bool) {
+	job, err := f.journal.Job(ctx, id)
+	if err == nil {
+		err = job.Read(ctx, func(s *session.State) { stranded = s.Stranded() })
+	}
+	return stranded || err != nil
 }

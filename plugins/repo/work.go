@@ -81,8 +81,15 @@ func (p plugin) fetchIfPooled(ctx context.Context, s *session.Settings, id, dir 
 	if err := cmp.Or(err, os.Mkdir(dir, 0o700)); err != nil {
 		return err
 	}
+	var stranded bool
+	if err := job.Read(ctx, func(s *session.State) { stranded = s.Stranded() }); err != nil {
+		return err
+	} else if stranded {
+		return api.Conflictf("the latest work of job %s could not be saved, and is only in %s on the worker %s: `belay log %[1]s` says why, and the job's next turn tries again", id, s.Workspace, s.Worker)
+	}
 	s.Workspace = dir
-	return p.checkpoints.Fetch(ctx, job, dir)
+	_, err = p.checkpoints.Fetch(ctx, job, dir)
+	return err
 }
 
 // remember notes the commit before any branch is set to it. A later apply may replace it, and nothing else.

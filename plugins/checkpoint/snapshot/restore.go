@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-harness/belay/plugins/files/ignore"
+	"github.com/belay-harness/belay/plugins/journal"
 )
 
 // draft is the name under which a file is written before it takes its own.
@@ -37,6 +38,17 @@ func (s *Store) Copy(root string, tree ID) error {
 		return fmt.Errorf("write to %s: %s", root, done.Failed[0])
 	}
 	return err
+}
+
+// Gaps lists the paths of which a snapshot holds only the name.
+func (s *Store) Gaps(tree ID) (paths []string, err error) {
+	changes, err := s.Differences("", tree)
+	for _, change := range changes {
+		if change.New.Kind.unknown() {
+			paths = append(paths, change.Path)
+		}
+	}
+	return paths, err
 }
 
 func (s *Store) restore(root string, from, to ID, durable bool) (Restored, error) {
@@ -83,7 +95,9 @@ func (r *restorer) directory(d dir, at string, from, to ID, rules *ignore.Rules)
 		case old.Kind.unknown() || want.Kind.unknown(), stays && old.Name == ".gitignore", want.Kind == Absent && rules.Ignored(child, old.Kind == Dir):
 			r.Left = append(r.Left, child[1:])
 		default:
-			if err := r.entry(d, child, old, want, rules); err != nil {
+			if err := r.entry(d, child, old, want, rules); errors.As(err, new(*journal.StoreError)) { // it is no fault of this path's
+				return err
+			} else if err != nil {
 				r.Failed = append(r.Failed, fmt.Sprintf("%s: %v", child[1:], err))
 			}
 		}

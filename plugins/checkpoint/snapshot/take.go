@@ -28,6 +28,7 @@ type Source struct {
 	Refs       bool     // also store what the root's .git has checked out and staged, and its branches
 	Tracked    []ID     // snapshots whose paths are stored even if they are now ignored
 	Everything bool     // store .git and what is ignored too
+	Histories  bool     // store each .git too
 	Last       ID       // an earlier snapshot of it, for a store that does not remember one
 
 	MaxFiles     int   // past this or MaxBytes, the snapshot fails before it has read a file
@@ -156,6 +157,9 @@ func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int
 		if ownGit {
 			below = rules{inGit: true}
 		}
+		if t.Histories && name == ".git" && !below.trackedOnly {
+			below = rules{} // no ignore rule reaches into it
+		}
 		wanted := !below.trackedOnly || t.Everything
 		if !wanted {
 			var failure error
@@ -164,7 +168,7 @@ func (t *taker) scan(ctx context.Context, d dir, path string, r rules, depth int
 			}
 		}
 		switch {
-		case strings.EqualFold(name, ".git") && !ownGit && !t.Everything, r.inGit && depth == 1 && !slices.Contains(refs, name),
+		case strings.EqualFold(name, ".git") && !ownGit && !t.Everything && !t.Histories, r.inGit && depth == 1 && !slices.Contains(refs, name),
 			slices.Contains(t.Hidden, child), !wanted:
 			n.Kind = Skipped
 		case err != nil || depth > maxDepth || n.Kind == File && stat.Size > cmp.Or(t.MaxFileBytes, largest):
