@@ -40,14 +40,15 @@ func (p plugin) unapplied(ctx context.Context, job session.Summary) (bool, error
 	if err != nil {
 		return false, err
 	}
-	known, begun := record.Trees, false
+	known, begun, stranded := record.Trees, false, false
 	err = log.Read(ctx, func(s *session.State) {
+		stranded = s.Stranded()
 		if begun = len(s.History.Marks) > 0 && (!s.Settings.Pooled || s.Saves.Tree != ""); begun && s.History.Marks[0].Tree != "" {
 			known = append(known, snapshot.ID(s.History.Marks[0].Tree))
 		}
 	})
-	if err != nil || !begun {
-		return false, err
+	if err != nil || !begun || stranded {
+		return stranded, err
 	} else if len(known) == 0 {
 		return false, errors.New("its first turn has no checkpoint")
 	}
