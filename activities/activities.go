@@ -117,6 +117,9 @@ func (a *Activities) runCall(ctx context.Context, in workflows.CallInput) (out w
 	} else if err != nil {
 		return out, err
 	}
+	if early, err := tools.Early(ctx, job, in.Call); early || err != nil { // one before it was put off in that way
+		return out, err
+	}
 	if out.Wait, err = pipeline.Run(ctx, job, in.Call); out.Wait != nil || err != nil {
 		return out, err
 	}

@@ -1,6 +1,9 @@
 package tools
 
 import (
+	"context"
+	"slices"
+
 	"github.com/belay-harness/belay/kernel"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/session"
@@ -17,6 +20,18 @@ func Schedule(job *journal.Job, calls []session.ToolCall) (groups [][]session.Ca
 		groups[len(groups)-1], joinable = append(groups[len(groups)-1], call.Key), safe
 	}
 	return groups
+}
+
+// Early reports whether a call must wait for another of its step, which has no result yet.
+func Early(ctx context.Context, job *journal.Job, key session.CallKey) (bool, error) {
+	var calls []session.ToolCall
+	err := job.Read(ctx, func(s *session.State) {
+		unfinished := s.Step.Unfinished()
+		for _, call := range unfinished[:1+slices.IndexFunc(unfinished, func(call *session.Call) bool { return call.Key == key })] {
+			calls = append(calls, call.ToolCall)
+		}
+	})
+	return len(calls) > 1 && len(Schedule(job, calls)) > 1, err
 }
 
 // Safe reports whether a call may overlap with other safe calls. One that cannot run may not.
