@@ -11,6 +11,7 @@ import (
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
@@ -58,7 +59,7 @@ var Plugin = kernel.Define("relay", kernel.NoConfig{}, func(c *kernel.Context, _
 	r := &relay{Temporal: TemporalKey.Use(c), store: store.Key.Use(c), host: host.Key.Use(c)}
 	return errors.Join(
 		journal.Key.Use(c).Subscribe(c, journal.Subscription{Topic: "wake", Wants: wakes, Deliver: r.deliver, MaxDelay: time.Second}),
-		c.Go(r.resume),
+		journal.Removing.On(c, r.terminate), c.Go(r.resume),
 	)
 }, TemporalKey, store.Key, journal.Key, host.Key).Fixed("no job moves without it")
 
@@ -119,6 +120,23 @@ func (r *relay) signal(ctx context.Context, job session.Summary, name string) er
 		return fmt.Errorf("another home is running a workflow with the id %s in this namespace; the job waits for it to end", job.ID)
 	}
 	return r.rescue(ctx, described)
+}
+
+// terminate ends any workflow that a removed job has left waiting for a lost worker, where it would hold up the next job with its id.
+func (r *relay) terminate(ctx context.Context, job session.Summary) error {
+	if _, shared := r.store.(store.Shared); !shared {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	described, err := r.Client.DescribeWorkflowExecution(ctx, job.ID, "")
+	if err == nil && described.GetExecutionConfig().GetTaskQueue().GetName() == workflows.Queue(r.store.ID()) {
+		err = r.Client.TerminateWorkflow(ctx, job.ID, "", "the job was removed")
+	}
+	if err != nil && !errors.As(err, new(*serviceerror.NotFound)) { // which is also the answer for one that has ended
+		return fmt.Errorf("end the workflow of job %s in Temporal: %w", job.ID, err)
+	}
+	return nil
 }
 
 // rescue fails the activities that an earlier process of this home had started,
