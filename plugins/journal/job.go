@@ -71,8 +71,13 @@ func (j *Job) Input(ctx context.Context, id string, data session.Data) error {
 // Save is Append for what cannot be had again for free, such as a reply. It
 // tries once even if ctx has ended, and until then outwaits a failing store.
 func (j *Job) Save(ctx context.Context, data ...session.Data) error {
+	return j.Persist(ctx, func(ctx context.Context) error { return j.Append(ctx, data...) })
+}
+
+// Persist tries any use of the log as [Job.Save] does.
+func (j *Job) Persist(ctx context.Context, use func(context.Context) error) error {
 	for {
-		err := j.Append(context.WithoutCancel(ctx), data...)
+		err := use(context.WithoutCancel(ctx))
 		if _, failed := errors.AsType[*StoreError](err); !failed || errors.Is(err, ErrElsewhere) {
 			return err
 		}

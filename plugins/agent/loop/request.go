@@ -100,15 +100,15 @@ func sameHeader(a, b session.Header) bool {
 
 // record commits a reply with its calls, so that no log holds one without the other.
 func (m moment) record(ctx context.Context, attempt int64, reply llm.Reply) error {
-	err := m.Read(context.WithoutCancel(ctx), func(s *session.State) {
+	name := func(s *session.State) {
 		for i, call := range reply.Calls {
 			repeated := slices.ContainsFunc(reply.Calls[:i], func(c session.ModelCall) bool { return c.ID == call.ID })
 			if call.ID == "" || repeated || s.HasCallID(call.ID) {
 				reply.Calls[i].ID = callID(m.ID, m.key.Call(i+1))
 			}
 		}
-	})
-	if err != nil {
+	}
+	if err := m.Persist(ctx, func(ctx context.Context) error { return m.Read(ctx, name) }); err != nil {
 		return err
 	}
 	data := []session.Data{&session.Reply{Attempt: attempt, Content: reply.Content, Cut: reply.Cut}, &reply.Usage}
