@@ -9,7 +9,7 @@ import (
 type Worker struct {
 	Name    string    `json:"name"`
 	Home    string    `json:"home"`  // its home's id
-	State   string    `json:"state"` // ready, draining, stopped or away
+	State   string    `json:"state"` // ready, draining, stopped, cut off (from Temporal) or away
 	Jobs    int       `json:"jobs"`  // that take up its room
 	Limit   int       `json:"limit"`
 	Version string    `json:"version"`

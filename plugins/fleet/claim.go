@@ -48,7 +48,7 @@ func (f *fleet) claimOne(ctx context.Context, room bool) (took bool, err error) 
 	defer f.claiming.Unlock()
 	maps.DeleteFunc(f.refused, func(_ string, at time.Time) bool { return time.Since(at) > refuseFor })
 	workers, err := f.roster.refresh(ctx)
-	if err != nil || f.draining.Load() {
+	if err != nil || f.draining.Load() || f.cutOff.Load() {
 		return false, err
 	}
 	jobs, err := f.store.Unheld(ctx, append(present(workers), f.host.HomeID), true, candidates+len(f.refused))

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/belay-harness/belay/client"
 	"github.com/belay-harness/belay/plugins/journal"
 	"github.com/belay-harness/belay/session"
 )
@@ -36,6 +37,28 @@ func (f *fleet) drain(ctx context.Context, _ struct{}) error {
 	defer cancel()
 	_ = f.report(limited, stopped)
 	return nil
+}
+
+// checkTemporal keeps a worker that reaches the store and not Temporal from holding jobs for which it would get no task.
+// It takes none, and gives its own back once another worker has been ready for the failover time, so an outage for all moves nothing.
+func (f *fleet) checkTemporal(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	f.cutOff.Store(f.temporal.Check(limited) != nil)
+	var workers []client.Worker
+	var err error
+	if f.cutOff.Load() {
+		workers, err = f.roster.refresh(ctx)
+	}
+	switch {
+	case !slices.ContainsFunc(workers, func(w client.Worker) bool { return w.State == ready && w.Home != f.host.HomeID }):
+		f.aloneSince = time.Time{}
+	case f.aloneSince.IsZero():
+		f.aloneSince = time.Now()
+	case time.Since(f.aloneSince) >= f.Failover:
+		_, err = f.releaseAll(ctx)
+	}
+	return err
 }
 
 func (f *fleet) releaseAll(ctx context.Context) (left int, err error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/belay-harness/belay/plugins/checkpoint"
 	"github.com/belay-harness/belay/plugins/host"
 	"github.com/belay-harness/belay/plugins/journal"
+	"github.com/belay-harness/belay/plugins/relay"
 	"github.com/belay-harness/belay/plugins/store"
 )
 
@@ -53,7 +54,7 @@ var Plugin = kernel.Define("fleet", Config{Jobs: 8, Failover: time.Minute, Drain
 	config.Name = cmp.Or(config.Name, machine)
 	f := &fleet{
 		Config: config, scope: c.Scope(), host: host.Key.Use(c), store: shared, journal: journal.Key.Use(c), submitter: api.SubmitterKey.Use(c),
-		roster: roster{store: shared, config: config}, refused: map[string]time.Time{},
+		temporal: relay.TemporalKey.Use(c), roster: roster{store: shared, config: config}, refused: map[string]time.Time{},
 	}
 	return errors.Join(
 		journal.Pool.Provide(c, struct{}{}), journal.Occupying.On(c, f.occupy),
@@ -62,7 +63,7 @@ var Plugin = kernel.Define("fleet", Config{Jobs: 8, Failover: time.Minute, Drain
 		api.AddRoute(c, "workers", "List the workers of the cluster", api.Read, f.list),
 		c.Go(f.run),
 	)
-}, host.Key, store.Key, journal.Key, api.SubmitterKey).Fixed("it holds this worker's leases")
+}, host.Key, store.Key, journal.Key, api.SubmitterKey, relay.TemporalKey).Fixed("it holds this worker's leases")
 
 type fleet struct {
 	Config
@@ -71,6 +72,7 @@ type fleet struct {
 	store     store.Shared
 	journal   *journal.Journal
 	submitter api.Submitter
+	temporal  *relay.Temporal
 
 	roster    roster
 	reporting sync.Mutex
@@ -79,6 +81,9 @@ type fleet struct {
 	claiming sync.Mutex           // held over each pass, so that no job is taken once a drain has begun
 	refused  map[string]time.Time // the jobs that this worker could not admit, and when
 	draining atomic.Bool
+
+	cutOff     atomic.Bool // from Temporal
+	aloneSince time.Time   // since when it has been, while another worker was not
 
 	workspaces turnstile.Set // by job: held while one is fetched or removed
 }
@@ -102,6 +107,9 @@ func (f *fleet) run(ctx context.Context) {
 	defer stop()
 	wg.Go(func() {
 		f.every(ctx, f.beat(), nil, "report to the fleet", func(ctx context.Context) error { return f.report(ctx, "") })
+	})
+	wg.Go(func() {
+		f.every(ctx, f.beat(), nil, "hand its jobs to workers that can reach Temporal", f.checkTemporal)
 	})
 	wg.Go(func() { f.every(ctx, 2*f.beat(), nil, "remove workspaces that have moved", f.tidy) })
 	f.every(ctx, f.beat(), vacancies, "take a job", f.claim)

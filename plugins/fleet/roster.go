@@ -18,7 +18,7 @@ import (
 const (
 	kind = "worker" // of the records, whose keys are homes' ids
 
-	ready, draining, stopped, away = "ready", "draining", "stopped", "away"
+	ready, draining, stopped, cutOff, away = "ready", "draining", "stopped", "cut off", "away"
 
 	// forgetAfter is how long a worker that is away stays listed.
 	forgetAfter = 24 * time.Hour
@@ -31,7 +31,11 @@ func (f *fleet) report(ctx context.Context, state string) error {
 	if last := f.state.Load(); last != nil {
 		state = cmp.Or(state, *last)
 	}
-	self := client.Worker{Name: f.Name, Home: f.host.HomeID, State: cmp.Or(state, ready), Limit: f.Jobs, Version: f.host.Build.Version, Seen: time.Now().UTC()}
+	state = cmp.Or(state, ready)
+	self := client.Worker{Name: f.Name, Home: f.host.HomeID, State: state, Limit: f.Jobs, Version: f.host.Build.Version, Seen: time.Now().UTC()}
+	if state == ready && f.cutOff.Load() {
+		self.State = cutOff
+	}
 	record, err := f.store.Record(ctx, kind, self.Home)
 	if err == nil {
 		self.Jobs, err = f.load(ctx)
@@ -41,7 +45,7 @@ func (f *fleet) report(ctx context.Context, state string) error {
 		_, err = f.store.Put(ctx, record)
 	}
 	if err == nil {
-		f.state.Store(&self.State)
+		f.state.Store(&state)
 	}
 	return err
 }
