@@ -78,13 +78,22 @@ func TestAWorkspaceOverTheLimitKeepsItsWork(t *testing.T) {
 	}
 
 	f.turn("job", "head -c 2000000 /dev/zero > big; echo later > work")
-	f.belay("apply", "job").exits(1, "could not be saved", second.name)
+	f.belay("apply", "job").exits(1, "is not saved", second.name)
 	f.belay("rm", "job").exits(1, "never applied")
 	f.belay("run", "--id", "other", "--repo", f.origin, "true").exits(0)
 	testkit.Eventually(t, "the worker has tidied up", func() bool { return len(second.clones()) == 1 })
 	f.turn("job", "rm big")
 	f.belay("apply", "job").exits(0)
 	f.gitSays(f.dir, "later", "show", "belay/job:work")
+}
+
+func TestAJobThatWaitsInMidStepIsSaved(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "jobs: 1", steps(together(bash("echo first > made"), bash("touch x"))))
+	f.worker("one")
+	f.belay("run", "--id", "job", "--repo", f.origin, "--ask", "bash(touch)", "go").exits(3)
+	testkit.Eventually(t, "its work can be applied", func() bool { return !strings.Contains(f.belay("apply", "job").stderr, "is not saved") })
+	f.gitSays(f.dir, "first", "show", "belay/job:made")
 }
 
 func TestACancelReachesTheSubagentsOfALostWorker(t *testing.T) {

@@ -70,16 +70,27 @@ func (s *State) Unsaved() bool {
 	return len(s.Saves.Calls) > 0 || s.Saves.Stirred || len(s.Running()) > 0
 }
 
-// Stranded reports whether the job's turn has ended with changes that only its worker has, since they could not be saved.
-func (s *State) Stranded() bool {
-	return !s.Turn.Open && len(s.Saves.Calls) > 0 && s.Settings.HomeID != ""
+// Savable is the last of the unsaved calls that has ended, as have all before it, or "".
+func (s *State) Savable() (key CallKey) {
+	for _, unsaved := range s.Saves.Calls {
+		if call := s.Call(unsaved.Key); call != nil && call.Result == nil {
+			break
+		}
+		key = unsaved.Key
+	}
+	return key
 }
+
+// Stranded reports whether calls that have ended may have made changes that only the job's worker has.
+func (s *State) Stranded() bool { return s.Savable() != "" && s.Settings.HomeID != "" }
 
 // Saved records a copy of a pooled job's workspace, from which another worker can go on.
 type Saved struct {
 	Tree string `json:"tree,omitempty"` // empty in a subagent's log, since the job at the top has it
 	// By is the subagent that took it, if one did. It then need not hold what the job's own calls are doing.
 	By string `json:"by,omitempty"`
+	// Through is [State.Savable] as the copy was begun. It need not hold what later calls do.
+	Through CallKey `json:"through,omitempty"`
 	// Base and Author are set for the clone as it was made.
 	Base   string `json:"base,omitempty"`
 	Author Author `json:"author,omitzero"`
@@ -89,7 +100,8 @@ func (*Saved) EventType() string { return "workspace/saved" }
 
 func (d *Saved) apply(s *State, _ Event) error {
 	if s.Saves.Tree = d.Tree; d.By == "" {
-		s.Saves.Calls, s.Saves.Stirred = nil, false
+		held := 1 + slices.IndexFunc(s.Saves.Calls, func(call ToolCall) bool { return call.Key == d.Through })
+		s.Saves.Calls, s.Saves.Stirred = s.Saves.Calls[held:], false
 	}
 	if d.Author != (Author{}) {
 		s.Settings.Base, s.Settings.Author = d.Base, d.Author

@@ -59,6 +59,7 @@ var Plugin = kernel.Define("fleet", Config{Jobs: 8, Failover: time.Minute, Drain
 	return errors.Join(
 		journal.Pool.Provide(c, struct{}{}), journal.Occupying.On(c, f.occupy),
 		agent.Spending.On(c, f.save), agent.TurnEnding.On(c, f.save),
+		f.journal.Subscribe(c, journal.Subscription{Topic: "save", Local: true, Wants: awaitsPerson, Deliver: f.saveWaiting}),
 		host.Stopping.On(c, f.drain), host.Checks.Add(c, "fleet", f.ready),
 		api.AddRoute(c, "workers", "List the workers of the cluster", api.Read, f.list),
 		c.Go(f.run),

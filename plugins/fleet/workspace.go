@@ -137,7 +137,8 @@ func restore(ctx context.Context, checkpoints *checkpoint.Checkpoints, job *jour
 // save copies the workspace to the store before the model is asked again, if a call may have changed it.
 func (f *fleet) save(ctx context.Context, job *journal.Job) error {
 	var due bool
-	if err := job.Read(ctx, func(s *session.State) { due = s.Settings.Pooled && s.Unsaved() }); err != nil || !due {
+	var own session.Saved
+	if err := job.Read(ctx, func(s *session.State) { due, own.Through = s.Settings.Pooled && s.Unsaved(), s.Savable() }); err != nil || !due {
 		return err
 	}
 	top, err := job.Top(ctx)
@@ -148,9 +149,9 @@ func (f *fleet) save(ctx context.Context, job *journal.Job) error {
 	if err != nil || f.mark(top.ID) != strconv.FormatInt(job.Settings.Lease, 10) { // what is here is not the workspace
 		return err
 	}
-	var saved session.Saved
+	saved := own
 	if top != job {
-		saved.By = job.ID
+		saved = session.Saved{By: job.ID}
 	}
 	omitted, err := checkpoints.Save(ctx, top, saved)
 	switch {
@@ -162,9 +163,34 @@ func (f *fleet) save(ctx context.Context, job *journal.Job) error {
 		err = job.Warn(ctx, fmt.Sprintf("These are too large to save or cannot be read, and would be lost with this worker: %.300s", strings.Join(omitted, ", ")))
 	}
 	if err == nil && top != job {
-		err = job.Append(ctx, &session.Saved{})
+		err = job.Append(ctx, &own)
 	}
 	return err
+}
+
+// awaitsPerson picks the events after which a pooled job may stand still for long, in mid-step.
+func awaitsPerson(data session.Data, after session.Summary) bool {
+	switch data.(type) {
+	case *session.Asked, *session.Paused, *session.ToolResult:
+		return after.Settings.Pooled && after.Settings.HomeID != "" && after.NeedsPerson()
+	}
+	return false
+}
+
+func (f *fleet) saveWaiting(ctx context.Context, id string, _ session.Event) error {
+	job, err := f.journal.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	leave, err := f.workspaces.Take(ctx, cmp.Or(job.Settings.Top, id))
+	if err != nil {
+		return err
+	}
+	defer leave()
+	if err := f.save(ctx, job); !errors.Is(err, journal.ErrElsewhere) {
+		return err
+	}
+	return nil
 }
 
 // vacate stops a job's sandboxes, and removes its files from this worker. It leaves a blank

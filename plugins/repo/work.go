@@ -85,7 +85,7 @@ func (p plugin) fetchIfPooled(ctx context.Context, s *session.Settings, id, dir 
 	if err := job.Read(ctx, func(s *session.State) { stranded = s.Stranded() }); err != nil {
 		return err
 	} else if stranded {
-		return api.Conflictf("the latest work of job %s could not be saved, and is only in %s on the worker %s: `belay log %[1]s` says why, and the job's next turn tries again", id, s.Workspace, s.Worker)
+		return api.Conflictf("the latest work of job %s is not saved, and is only in %s on the worker %s: try again, or see whether `belay log %[1]s` says why", id, s.Workspace, s.Worker)
 	}
 	s.Workspace = dir
 	_, err = p.checkpoints.Fetch(ctx, job, dir)
