@@ -65,7 +65,13 @@ func (a *Activities) advance(ctx context.Context, in workflows.StepInput) (sessi
 	scope, release := a.scope.Pin()
 	defer release()
 	job, loop, err := find(ctx, scope, in.Job, agent.Key)
+	var finished bool
 	if err == nil {
+		err = job.Read(ctx, func(s *session.State) { finished = !s.Open() && !s.Cancelling })
+	}
+	if finished { // so it needs no workspace, and no worker in particular
+		return session.Next{Turn: in.Turn, Ended: true}, nil
+	} else if err == nil {
 		err = job.Occupy(ctx)
 	}
 	if pause, ok := errors.AsType[*session.Paused](err); ok && job.Settings.HomeID == a.homeID {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,6 +30,10 @@ func TestAClusterTakesTheSameCommands(t *testing.T) {
 	keyless := f.member("keyless").run("worker")
 	f.awaitReason("job", "keyless cannot: no model key")
 	f.belay("cancel", "dropped").exits(0, "cancelled")
+	testkit.Eventually(t, "its workflow has ended", func() bool {
+		described, _ := exec.Command(need(t, "temporal"), "workflow", "describe", "--address", f.stock.address(), "--workflow-id", "dropped").Output()
+		return strings.Contains(string(described), "COMPLETED")
+	})
 	f.belay("rm", "dropped").exits(0)
 	keyless.destroy(keyless.serving)
 
