@@ -163,7 +163,7 @@ func (k *Checkpoints) start(ctx context.Context, job *journal.Job) error {
 
 func (k *Checkpoints) end(ctx context.Context, job *journal.Job) error {
 	if _, err := os.Stat(job.Settings.Workspace); !writes(job.Settings) || job.Settings.Pooled && err != nil { // it was cancelled in the queue
-		return nil
+		return nil //nolint:nilerr // there is nothing to record
 	}
 	if err := k.start(ctx, job); err != nil {
 		return err
