@@ -24,7 +24,7 @@ type pattern struct {
 	*regexp.Regexp
 	clues [][]byte // every match holds one of these; nil if nothing is certain
 	fold  bool     // the clues are in lower case, and for text that is
-	span *span // in place of clues, if it is rarer
+	span  *span    // in place of clues, if it is rarer
 }
 
 func compile(expr string) (*pattern, error) {
