@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -61,6 +62,8 @@ func Run(ctx context.Context, o Options) error {
 	if o.Source, err = o.Absolute(); err != nil {
 		return err
 	}
+	// With a small heap the collector would run many times a second. This is never touched, so only the garbage that it allows takes memory.
+	defer runtime.KeepAlive(make([]byte, 48<<20))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	ready := make(chan struct{})

@@ -127,8 +127,9 @@ func serverConfig(database *config.SQL, certs certificates, frontend string) *co
 
 // tuning fits a server that is built for throughput in a fleet to one user's wish for latency.
 var tuning = dynamicconfig.StaticClient{
-	// By default each activity waits 50 ms for the transfer queue's next poll.
-	dynamicconfig.TransferProcessorMaxPollRPS.Key():         10_000,
+	// A poll of the transfer queue takes every task that is due. The worker does not wait for it between
+	// steps, so under load this trades at most 20 ms on a wake for fewer, larger reads. The default is 20.
+	dynamicconfig.TransferProcessorMaxPollRPS.Key():         50,
 	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 	dynamicconfig.EnableActivityEagerExecution.Key():        true,
