@@ -228,23 +228,23 @@ serve() {
 }
 
 # serve_alone is feed and serve in one process, which forks nothing while it is idle.
-# It needs bash 5.2, before which a read that timed out could lose a byte.
+# It needs bash 5.2, before which a read that timed out could lose a byte. Even that
+# can lose a line's end, so only the wait for a request's first byte has a limit.
 serve_alone() {
-	line='' ticked=$SECONDS deaf=''
+	ticked=$SECONDS deaf=''
 	while :; do
-		if IFS='' read -r -t 1 -u 4 piece; then
-			set -- $line$piece
-			line=''
-			obey "$@"
-		elif [ $? -gt 128 ]; then
-			line=$line$piece
-		else
-			deaf=deaf
-			sleep 1
+		first=''
+		read -r -t 1 -N 1 -u 4 first
+		[ $? = 1 ] && deaf=deaf && sleep 1
+		[ "$first" ] && quiet=0
+		if [ "$SECONDS" != "$ticked" ]; then # before the request, or a new call would lose this second
+			obey tick $deaf || quit
+			ticked=$SECONDS
 		fi
-		[ "$SECONDS" = "$ticked" ] && continue
-		ticked=$SECONDS
-		obey tick $deaf || quit
+		case $first in '' | "$newline") continue ;; esac
+		read -r -u 4 rest
+		set -- $first$rest
+		obey "$@"
 	done
 }
 
