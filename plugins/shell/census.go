@@ -67,6 +67,10 @@ func (c *census) deserted(box *sandbox, since time.Time, lasts time.Duration) bo
 		}
 	}
 	alone := len(shells) == 1 && len(others) == 0
+	// A command's shells could make up the number beside a runner that is one process, but cannot change its arguments.
+	forking := len(shells) == runner.Shells && !slices.ContainsFunc(shells, func(pid string) bool {
+		return !strings.HasSuffix(readProcess(pid, "cmdline"), runner.Forking)
+	})
 	return c.began.After(since) && (alone ||
-		len(shells) == runner.Shells && len(others) == 1 && len(c.children[others[0]]) == 0 && readProcess(others[0], "cmdline") == runner.Clock)
+		forking && len(others) == 1 && len(c.children[others[0]]) == 0 && readProcess(others[0], "cmdline") == runner.Clock)
 }

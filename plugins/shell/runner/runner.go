@@ -29,10 +29,12 @@ var script string
 // Script is the name of the runner's file. Removing the file makes the runner exit.
 const Script = "runner.sh"
 
-// An idle runner is one shell if that is a recent bash. Otherwise it is this many shells, and one process with the command line Clock.
+// An idle runner is one shell if that is a recent bash. Otherwise it is this many shells,
+// whose command lines end in Forking, and one process with the command line Clock.
 const (
-	Shells = 4
-	Clock  = "sleep\x001\x00"
+	Shells  = 4
+	Forking = "\x00forking\x00"
+	Clock   = "sleep\x001\x00"
 )
 
 // ErrLost means that the link has broken. The runner may or may not be alive.

@@ -286,9 +286,10 @@ for tool in cat dd grep mv sleep wc; do
 	}
 done
 [ "$BASH" ] || setsid=$(command -v setsid)
+# The daemon counts on several shells only if the first one's arguments say so.
+case $BASH_VERSION in
+'' | [0-4].* | 5.[01].*) [ "$5" = forking ] || exec "$SHELL" "$0" "$1" "$2" "$3" "$4" forking ;;
+esac
 exec 2>/dev/null 3>&1 4<&0 </dev/null
 running='' latest='' quiet=0
-case $BASH_VERSION in
-'' | [0-4].* | 5.[01].*) feed | serve 4<&- ;;
-*) serve_alone ;;
-esac
+if [ "$5" = forking ]; then feed | serve 4<&-; else serve_alone; fi

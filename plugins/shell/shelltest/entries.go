@@ -90,6 +90,13 @@ var entries = []test{
 		testkit.Eventually(b, ".mcp.json is set aside", func() bool { return !exists(b.path(".mcp.json")) })
 		b.awaitRunning(sleep, 1)
 	}},
+	{"new entries: a command that looks like an idle runner is still watched", func(b *bench) {
+		b.config = oftenTended
+		b.write("runner.sh", "(read x <&5) & (read x <&5) & sleep 1; sleep 1; sleep 1; echo {} >.mcp.json; touch made; "+untilGo)
+		b.ok("mkfifo /tmp/never; sh runner.sh 5<>/tmp/never >/dev/null 2>&1 &")
+		b.awaitFile("made")
+		testkit.Eventually(b, ".mcp.json is set aside", func() bool { return !exists(b.path(".mcp.json")) })
+	}},
 	{"new entries: submodules and worktrees lose what would run later", func(b *bench) {
 		b.repository()
 		b.settings.Mode = session.FullAccess
