@@ -52,7 +52,7 @@ func send(ctx context.Context, r wire.Request) (res *http.Response, err error) {
 	r.Base.Path = strings.TrimSuffix(strings.TrimRight(r.Base.Path, "/"), "/v1") + "/v1/"
 	// Not NewClient, which takes keys, an endpoint and headers from the daemon's environment.
 	client := sdk.Client{Options: []option.RequestOption{
-		option.WithBaseURL(r.Base.String()), option.WithHTTPClient(r.Client), option.WithMaxRetries(0), option.WithMiddleware(wire.RefuseByStatus),
+		option.WithBaseURL(r.Base.String()), option.WithHTTPClient(r.Client), option.WithMaxRetries(0), option.WithMiddleware(r.Carry),
 	}}
 	if r.Key != "" {
 		client.Options = append(client.Options, option.WithAPIKey(r.Key))
@@ -60,7 +60,7 @@ func send(ctx context.Context, r wire.Request) (res *http.Response, err error) {
 	if r.Body == nil {
 		err = client.Get(ctx, r.Path, nil, &res)
 	} else {
-		err = client.Post(ctx, r.Path, r.Body, &res)
+		err = client.Post(ctx, r.Path, []byte{}, &res)
 	}
 	return res, err
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -90,7 +91,7 @@ func (c Config) thinking(model string) thinking {
 //
 // The API refuses thinking if anything before it has changed, as it does at a compaction
 // or a change of tools. So a reply's thinking goes back only after the bytes that it was written after.
-func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
+func (c Config) encode(req llm.Request, by *wire.Origin) (net.Buffers, error) {
 	h := head{Model: req.Model, MaxTokens: c.MaxTokens, Stream: true, Thinking: c.thinking(req.Model)}
 	h.Output.Effort = c.Effort
 	for _, t := range req.Tools {
@@ -126,32 +127,24 @@ func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
 }
 
 // body gathers each run of blocks from one side into a message.
-func body(head []byte, messages []*session.Message, pieces [][]byte) []byte {
-	size := len(head)
-	for _, piece := range pieces {
-		size += len(piece) + 40
-	}
-	out := append(append(make([]byte, 0, size), head[:len(head)-1]...), `,"messages":[`...)
-	var side session.Role
+func body(head []byte, messages []*session.Message, pieces [][]byte) net.Buffers {
+	out := append(make(net.Buffers, 0, 3*len(pieces)+3), head[:len(head)-1], []byte(`,"messages":[`))
+	comma, turn := []byte(","), []byte("]},")
+	opening := map[bool][]byte{false: []byte(`{"role":"user","content":[`), true: []byte(`{"role":"assistant","content":[`)}
 	for i, m := range messages {
-		role := session.User
-		if m.Role == session.Assistant {
-			role = m.Role
-		}
-		switch side {
-		case role:
-			out = append(out, ',')
-		case "":
-			out = fmt.Appendf(out, `{"role":"%s","content":[`, role)
+		switch reply := m.Role == session.Assistant; {
+		case i == 0:
+			out = append(out, opening[reply], pieces[i])
+		case reply == (messages[i-1].Role == session.Assistant):
+			out = append(out, comma, pieces[i])
 		default:
-			out = fmt.Appendf(out, `]},{"role":"%s","content":[`, role)
+			out = append(out, turn, opening[reply], pieces[i])
 		}
-		out, side = append(out, pieces[i]...), role
 	}
-	if side != "" {
-		out = append(out, "]}"...)
+	if len(messages) > 0 {
+		out = append(out, []byte("]}"))
 	}
-	return append(out, "]}"...)
+	return append(out, []byte("]}"))
 }
 
 func blocks(m *session.Message, by wire.Origin, textOnly bool) (list []block) {

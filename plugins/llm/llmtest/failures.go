@@ -59,6 +59,9 @@ func redirects(b bench) {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength <= 0 || r.Header.Get("Content-Type") != "application/json" { // some gateways refuse a chunked request
+			b.t.Errorf("a request of length %d and type %q", r.ContentLength, r.Header.Get("Content-Type"))
+		}
 		http.Redirect(w, r, "/moved"+r.URL.Path, http.StatusPermanentRedirect)
 	})
 	mux.Handle("/moved/", http.StripPrefix("/moved", b.Serve(func(h Heard) Answer { return text(h.Key) })))

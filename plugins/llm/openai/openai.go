@@ -49,12 +49,12 @@ func Send(ctx context.Context, r wire.Request) (res *http.Response, err error) {
 	// Not NewClient, which takes keys, an endpoint and headers from the daemon's environment.
 	client := sdk.Client{Options: []option.RequestOption{
 		option.WithBaseURL(r.Base.String()), option.WithAPIKey(r.Key), option.WithHTTPClient(r.Client),
-		option.WithMaxRetries(0), option.WithMiddleware(wire.RefuseByStatus),
+		option.WithMaxRetries(0), option.WithMiddleware(r.Carry),
 	}}
 	if r.Body == nil {
 		err = client.Get(ctx, r.Path, nil, &res)
 	} else {
-		err = client.Post(ctx, r.Path, r.Body, &res)
+		err = client.Post(ctx, r.Path, []byte{}, &res)
 	}
 	return res, err
 }

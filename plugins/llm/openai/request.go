@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net"
 
 	"github.com/belay-harness/belay/internal/plainjson"
 	"github.com/belay-harness/belay/plugins/llm"
@@ -80,7 +81,7 @@ type sentTool struct {
 }
 
 // encode puts the messages last, so that but for its closing brackets a request is a prefix of the next.
-func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
+func (c Config) encode(req llm.Request, by *wire.Origin) (net.Buffers, error) {
 	head := struct {
 		Model         string          `json:"model"`
 		Stream        bool            `json:"stream"`

@@ -3,6 +3,7 @@ package responses
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 
@@ -59,7 +60,7 @@ type reasoning struct {
 var unreasoning = regexp.MustCompile(`^(gpt-[34]|chatgpt-)`)
 
 // encode puts the input last, so that but for its closing brackets a request is a prefix of the next.
-func (c Config) encode(req llm.Request, by *wire.Origin) ([]byte, error) {
+func (c Config) encode(req llm.Request, by *wire.Origin) (net.Buffers, error) {
 	head := struct {
 		Model        string    `json:"model"`
 		Stream       bool      `json:"stream"`

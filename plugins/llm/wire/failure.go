@@ -54,9 +54,8 @@ func report(ctx context.Context, access llm.Access, err error) error {
 	return &llm.Failure{Kind: failure.Kind, Message: message, RetryAfter: failure.RetryAfter, Usage: failure.Usage}
 }
 
-// RefuseByStatus takes unsuccessful responses from the SDK, which would read a body of any size.
-func RefuseByStatus(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
-	res, err := next(req)
+// refuseByStatus takes unsuccessful responses from the SDK, which would read a body of any size.
+func refuseByStatus(res *http.Response, err error) (*http.Response, error) {
 	if err != nil || res.StatusCode < http.StatusMultipleChoices {
 		return res, err
 	}

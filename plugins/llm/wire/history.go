@@ -1,12 +1,12 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net"
 	"regexp"
 	"strings"
 
@@ -40,7 +40,7 @@ func Encoded(m *session.Message, format string, encode func(*session.Message) ([
 }
 
 // Body is the object head with one more field, last, which lists items that are already encoded.
-func Body[T any](head T, field string, items [][]byte) ([]byte, error) {
+func Body[T any](head T, field string, items [][]byte) (net.Buffers, error) {
 	start, err := plainjson.Marshal(head)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func Body[T any](head T, field string, items [][]byte) ([]byte, error) {
 		}
 		parts = append(parts, item)
 	}
-	return bytes.Join(append(parts, []byte("]}")), nil), nil
+	return append(parts, []byte("]}")), nil
 }
 
 // List encodes items with commas between them, as one item of a [Body].

@@ -3,10 +3,14 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -49,9 +53,10 @@ func (s Service) Validate() error {
 // Protocol is what differs between one API and another.
 type Protocol struct {
 	Path string // of a request for a reply, from the endpoint
-	// Encode makes a request's body. It may add to the origin that the reply will have.
-	Encode func(llm.Request, *Origin) ([]byte, error)
-	// Send makes one request, through [RefuseByStatus].
+	// Encode makes a request's body, in pieces, so that no step copies the whole conversation.
+	// It may add to the origin that the reply will have.
+	Encode func(llm.Request, *Origin) (net.Buffers, error)
+	// Send makes one request, through [Request.Carry].
 	Send     func(context.Context, Request) (*http.Response, error)
 	Assemble func(*Draft) Assembler
 }
@@ -61,7 +66,20 @@ type Request struct {
 	Client    *http.Client
 	Base      *url.URL
 	Path, Key string
-	Body      []byte
+	Body      net.Buffers
+}
+
+// Carry is an SDK's middleware. It supplies the body, which an SDK takes only in one piece or of no stated length.
+func (r Request) Carry(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	if r.Body != nil {
+		req.ContentLength = 0
+		for _, piece := range r.Body {
+			req.ContentLength += int64(len(piece))
+		}
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(slices.Clone(r.Body))), nil }
+		req.Body, _ = req.GetBody()
+	}
+	return refuseByStatus(next(req))
 }
 
 // Add offers a service as a provider, for as long as the plugin runs.
@@ -95,7 +113,8 @@ func (p *provider) origin(req llm.Request) Origin {
 }
 
 func (p *provider) Encode(req llm.Request) ([]byte, error) {
-	return p.protocol.Encode(req, new(p.origin(req)))
+	body, err := p.protocol.Encode(req, new(p.origin(req)))
+	return bytes.Join(body, nil), err
 }
 
 func (p *provider) Stream(ctx context.Context, req llm.Request, delta func(llm.Delta)) (llm.Reply, error) {
@@ -127,7 +146,7 @@ func (p *provider) Check(ctx context.Context, access llm.Access) error {
 	res, err := p.send(watch.ctx, access, "models", nil)
 	if failure, ok := errors.AsType[*llm.Failure](err); ok && failure.Kind == llm.NoModel {
 		// Not every service lists its models. One that is there at all refuses an empty request as malformed.
-		res, err = p.send(watch.ctx, access, p.protocol.Path, []byte("{}"))
+		res, err = p.send(watch.ctx, access, p.protocol.Path, net.Buffers{[]byte("{}")})
 		if failure, ok := errors.AsType[*llm.Failure](err); ok && failure.Kind == llm.Rejected {
 			return nil
 		}
@@ -143,7 +162,7 @@ func (p *provider) Check(ctx context.Context, access llm.Access) error {
 }
 
 // send makes one request, and returns its response only if the status is a success.
-func (p *provider) send(ctx context.Context, access llm.Access, path string, body []byte) (*http.Response, error) {
+func (p *provider) send(ctx context.Context, access llm.Access, path string, body net.Buffers) (*http.Response, error) {
 	base, err := parseEndpoint(access.Endpoint)
 	if err != nil {
 		return nil, Failf(llm.Rejected, "cannot be used: %v", err)
