@@ -197,4 +197,9 @@ func TestRecipeForACIStep(t *testing.T) {
 			r.frictionless(job.ID, 0)
 		}
 	}
+
+	r.sh(strings.Replace(blocks[0], "--max-cost 2", "--id spent --max-cost 0.000001", 1)).wait().exits(3)
+	if job := r.show("spent"); job.Status != session.StatusPaused || r.read("review.json") != "" {
+		t.Errorf("with no budget left, the job is %s, and it printed %q", job.Status, r.read("review.json"))
+	}
 }
