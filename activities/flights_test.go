@@ -59,3 +59,29 @@ func TestGroundingEndsOneJobsWorkWithItsCause(t *testing.T) {
 		t.Fatal("work began after the shutdown")
 	}
 }
+
+func TestNothingIsAnticipatedBesideOtherWorkOrAfterACancel(t *testing.T) {
+	f := newFlights()
+	defer f.close()
+	var began atomic.Int32
+	lead := func(job string, finish func(context.Context)) *flight {
+		current, _ := f.launch(route{job, stepping}, func(ctx context.Context) {
+			anticipate(ctx, f, route{job, "call"}, func(context.Context) (int32, error) { return began.Add(1), nil })
+			finish(ctx)
+		})
+		return current
+	}
+	untilGrounded := func(ctx context.Context) { <-ctx.Done() }
+
+	lead("cancelled", untilGrounded)
+	f.ground("cancelled", nil)
+	f.launch(route{"busy", "another call"}, untilGrounded)
+	<-lead("busy", func(context.Context) {}).landed
+	if f.ground("", nil); began.Load() != 0 {
+		t.Fatal("work began that the workflow may never ask for")
+	}
+	<-lead("free", func(context.Context) {}).landed
+	if f.ground("", nil); began.Load() != 1 {
+		t.Fatal("the next piece of work did not begin")
+	}
+}
