@@ -157,6 +157,8 @@ func TestRecipeForANightlyTriage(t *testing.T) {
 		!strings.Contains(r.seen()[1].Last().Text, "It crashes") {
 		t.Errorf("the tracker got:\n%s", tracked.String())
 	}
+	r.belay("stop").exits(0) // as a reboot does, after which the service has none of the shell's variables
+	r.env = slices.DeleteFunc(r.env, func(variable string) bool { return strings.HasPrefix(variable, "WEBHOOK_") })
 	r.belay("schedule", "pause", "triage").exits(0)
 	r.belay("schedule", "run", "nonesuch").exits(2, "no such schedule")
 }

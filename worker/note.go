@@ -21,8 +21,8 @@ import (
 )
 
 // note is what a daemon serves with. It stays in the home until a daemon stops
-// with no job unfinished, so that the next one, which may start with nobody
-// there, takes the jobs up under the same rules and from the same store.
+// with no job unfinished or scheduled, so that the next one, which may start with
+// nobody there, takes the jobs up under the same rules and from the same store.
 type note struct {
 	profile.Source
 	Worker      bool   `json:"worker,omitempty"`

@@ -149,6 +149,9 @@ func (s *served) windDown(ctx context.Context) error {
 	if open, err := unfinished(ctx, s.tree.Root()); err != nil || open != "" {
 		return err
 	}
+	if wanted, err := host.Busy.Run(ctx, s.tree.Root(), struct{}{}); wanted || err != nil { // a schedule will start more jobs
+		return err
+	}
 	return os.Remove(notePath(s.Home))
 }
 
