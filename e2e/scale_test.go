@@ -158,6 +158,7 @@ func BenchmarkWaitingJobs(b *testing.B) {
 	}
 	b.ReportMetric(quantile(delays, 0.5), "approval-ms")
 	b.ReportMetric(quantile(delays, 1), "worst-approval-ms")
+	testkit.Eventually(b, "no sandbox is left", func() bool { return len(r.sandboxProcesses("")) == 0 })
 	r.kill() // cancelling them all would take as long again
 }
 
