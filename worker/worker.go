@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"time"
 
@@ -62,10 +61,9 @@ func Run(ctx context.Context, o Options) error {
 	if o.Source, err = o.Absolute(); err != nil {
 		return err
 	}
-	// With a small heap the collector would run many times a second. This is never touched, so only the garbage that it allows takes memory.
-	defer runtime.KeepAlive(make([]byte, 48<<20))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	go tendMemory(ctx, make([]byte, ballastSize))
 	ready := make(chan struct{})
 	s := &served{Options: o, tree: kernel.New(func(err error) { o.Log.Error().Err(err).Send() })}
 	s.host = &host.Host{Home: o.Home, Log: o.Log, Build: stamp, Worker: o.Worker, Profile: s, Ready: ready, Stop: stop, IdleExit: o.IdleExit}

@@ -146,8 +146,14 @@ var tuning = dynamicconfig.StaticClient{
 	dynamicconfig.HistoryPersistenceMaxQPS.Key():           100_000,
 	// A finished run is never needed again, and the default cache would hold 128,000 of them.
 	dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 2_000,
-	// This one serves only replication to another cluster.
-	dynamicconfig.XDCCacheMaxSizeBytes.Key(): 64 << 10,
+	// Each pool has 512 goroutines by default, which one SQLite connection cannot keep busy.
+	dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():   64,
+	dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():      32,
+	dynamicconfig.VisibilityProcessorSchedulerWorkerCount.Key(): 4,
+	// These serve only replication to another cluster.
+	dynamicconfig.XDCCacheMaxSizeBytes.Key():                                64 << 10,
+	dynamicconfig.ReplicationProcessorSchedulerWorkerCount.Key():            1,
+	dynamicconfig.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
 	// Without the worker service, the older kind of Schedule is accepted and never fires.
 	dynamicconfig.EnableCHASMSchedulerCreation.Key():         true,
 	dynamicconfig.CHASMSchedulerCreationRolloutPercent.Key(): 100,

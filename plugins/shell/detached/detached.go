@@ -73,11 +73,21 @@ func Start(dir string, argv []string) (runner.Link, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, link.Close())
 	}
-	go func() { _ = cmd.Wait() }()
+	go reap(cmd.Process)
 	if err := os.WriteFile(filepath.Join(dir, PIDFile), []byte(strconv.Itoa(cmd.Process.Pid)), 0o600); err != nil {
 		return nil, errors.Join(err, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL), link.Close())
 	}
 	return link, nil
+}
+
+// reap collects a runner that has ended. Wait would hold a thread for each sandbox, and Go never frees one.
+func reap(runner *os.Process) {
+	for range time.Tick(time.Second) {
+		if ended, _ := syscall.Wait4(runner.Pid, nil, syscall.WNOHANG, nil); ended != 0 {
+			_ = runner.Release()
+			return
+		}
+	}
 }
 
 // Attach reaches the runner that Start started, or returns [shell.ErrGone].
