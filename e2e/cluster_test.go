@@ -120,10 +120,11 @@ func TestSubagentsAndApprovalsMoveWithTheirJob(t *testing.T) {
 		return slow >= 0 && len(eventsOf[*session.ToolStarted](f.rig, f.job(job).Subagents[slow].Job)) == 2
 	})
 	first.destroy(first.serving)
-	f.worker("second")
+	second := f.worker("second")
 	f.belay("approve", job).exits(0)
 	f.belay("wait", job).exits(0, "parent\nslow\nresumed\nready")
 	f.belay("diff", job).exits(0, "+approved")
+	second.saveHistories("moved", job)
 }
 
 func TestJobsShareAWorkersLimitOnRequests(t *testing.T) {

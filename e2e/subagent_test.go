@@ -82,6 +82,8 @@ func TestTenSubagentsSurviveAKill(t *testing.T) {
 	if listed := r.belay("ls").exits(0, job).stdout; strings.Contains(listed, request.Job) {
 		t.Errorf("a subagent is listed as a job:\n%s", listed)
 	}
+	r.saveHistories("parent", job)
+	r.saveHistories("subagent", request.Job)
 	r.belay("send", request.Job, "more").exits(1, "is a subagent")
 	r.belay("fork", request.Job).exits(2, "is a subagent")
 	r.belay("rm", request.Job).exits(2, "goes with job "+job)
