@@ -51,7 +51,12 @@ type crashing struct {
 	dir string
 }
 
+// oneWrite keeps another job's crash from coming between a write and its own, which would then never happen.
+var oneWrite sync.Mutex
+
 func (s crashing) around(name string, write func() error) (err error) {
+	oneWrite.Lock()
+	defer oneWrite.Unlock()
 	if s.When == "after" {
 		err = write()
 	}
