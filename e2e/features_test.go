@@ -127,7 +127,7 @@ func BenchmarkTools(b *testing.B) {
 		}
 		timed(b, "glob", fixed("glob", args{"pattern": "*.py", "path": tree}))
 		timed(b, "  rg", rg("--files", "--glob", "*.py"))
-		for _, pattern := range []string{"ErrNoProgress", "(?i)deadlock detected", `\b[0-9a-f]{8}-[0-9a-f]{4}-`, `[A-Z_]{45}\d`, `\w+\s\w+\s\w+\d{7}`} {
+		for _, pattern := range []string{"ErrNoProgress", "(?i)deadlock detected", `\b[0-9a-f]{8}-[0-9a-f]{4}-`, `[A-Z_]{45}\d`, `\w+\s\w+\d{7}\s\w+`} { // none reaches the limit of 500 results
 			timed(b, pattern, fixed("grep", args{"pattern": pattern, "path": tree}))
 			timed(b, "  rg", rg("--line-number", pattern))
 		}
