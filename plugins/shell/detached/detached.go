@@ -73,9 +73,10 @@ func Start(dir string, argv []string) (runner.Link, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, link.Close())
 	}
+	pid := cmd.Process.Pid // reap clears it
 	go reap(cmd.Process)
-	if err := os.WriteFile(filepath.Join(dir, PIDFile), []byte(strconv.Itoa(cmd.Process.Pid)), 0o600); err != nil {
-		return nil, errors.Join(err, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL), link.Close())
+	if err := os.WriteFile(filepath.Join(dir, PIDFile), []byte(strconv.Itoa(pid)), 0o600); err != nil {
+		return nil, errors.Join(err, syscall.Kill(-pid, syscall.SIGKILL), link.Close())
 	}
 	return link, nil
 }
