@@ -230,11 +230,13 @@ func TestNoSignalIsLostAsARunContinuesAsNew(t *testing.T) {
 	}
 }
 
-var longSteps = flag.Int("steps", 300, "the length of the long turn")
+var longSteps = flag.Int("steps", 300, "the least length of the long turn")
 
 func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 	t.Parallel()
+	const job = "long"
 	var r *rig
+	var c temporal.Client
 	step, first := 0, int64(0)
 	// The strict model is not used: it would spend its time checking the same messages again.
 	url := serveSteps(t, func(requestBytes int64) (more bool) {
@@ -243,18 +245,27 @@ func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 			var kB int64
 			_, _ = fmt.Sscanf(string(regexp.MustCompile(`RssAnon:.*`).Find(status)), "RssAnon: %d", &kB)
 			first = cmp.Or(first, kB)
-			// The conversation is held as messages, encoded, and as a request, and the collector doubles all that.
+			// The conversation is held as messages, encoded, and as a request.
 			if t.Logf("step %d: a request of %d kB, and %d kB of memory", step, requestBytes/1000, kB); kB-first > 32_000+12*requestBytes/1000 && !*race {
 				t.Error("memory has grown by more than the conversation explains")
 			}
 		}
-		return step < *longSteps
+		if step < *longSteps {
+			return true
+		}
+		// Steps that finish close together share an activity, so no fixed number of them is sure to fill a run.
+		described, err := c.DescribeWorkflowExecution(t.Context(), job, "")
+		run := described.GetWorkflowExecutionInfo()
+		return err == nil && run.GetFirstRunId() == run.GetExecution().GetRunId() && run.GetHistoryLength() <= 5000
 	})
 	r = serialRig(t, binary, testkit.Dir(t), steps())
-	r.env = append(r.env, "OPENAI_BASE_URL="+url)
-	job := r.submit(onHost("submit", "--model", "boundless", "--max-tokens", "1000000000000", "go")...)
+	// By default, garbage alone could exceed the allowance, depending on when the collector last ran.
+	r.env = append(r.env, "OPENAI_BASE_URL="+url, "GOGC=10")
+	r.belay("ls").exits(0) // starts the daemon with those variables
+	c = r.dial()
+	r.submit(onHost("submit", "--id", job, "--model", "boundless", "--max-tokens", "1000000000000", "go")...)
 	done, err := r.client().Wait(t.Context(), job)
-	if err != nil || done.Status != session.StatusCompleted || done.Steps != *longSteps || done.Turns != 1 {
+	if err != nil || done.Status != session.StatusCompleted || done.Steps != step || done.Turns != 1 {
 		t.Fatalf("%+v, %v", done, err)
 	}
 	var events, size int64
