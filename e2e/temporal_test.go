@@ -13,7 +13,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -241,11 +240,9 @@ func TestLongTurnNeverOutgrowsTemporal(t *testing.T) {
 	// The strict model is not used: it would spend its time checking the same messages again.
 	url := serveSteps(t, func(requestBytes int64) (more bool) {
 		if step++; step%(*longSteps/5) == 0 {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.pid()))
-			var kB int64
-			_, _ = fmt.Sscanf(string(regexp.MustCompile(`RssAnon:.*`).Find(status)), "RssAnon: %d", &kB)
+			kB := int64(privateMiB(r.pid()) * 1024)
 			first = cmp.Or(first, kB)
-			// The conversation is held as messages, encoded, and as a request.
+			// The conversation is held both as messages and encoded.
 			if t.Logf("step %d: a request of %d kB, and %d kB of memory", step, requestBytes/1000, kB); kB-first > 32_000+12*requestBytes/1000 && !*race {
 				t.Error("memory has grown by more than the conversation explains")
 			}
